@@ -1,0 +1,84 @@
+"""`Detections`, and arithmetic on boxes given as rows of (x1, y1, x2, y2) in pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+NO_TRACK = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Labelled boxes in one picture, as parallel arrays."""
+
+    boxes_xyxy: Array  # (N, 4) float32
+    labels: Array  # (N,) objects, each a str
+    scores: Array  # (N,) float32, in [0, 1]
+    track_ids: Array  # (N,) int64
+
+    def __post_init__(self) -> None:
+        count = len(self.labels)
+        shapes = self.boxes_xyxy.shape, self.scores.shape, self.track_ids.shape
+        if shapes != ((count, 4), (count,), (count,)):
+            raise ValueError(f"{count} labels do not fit boxes, scores and tracks of {shapes}")
+
+    @classmethod
+    def of(
+        cls,
+        boxes_xyxy: ArrayLike,
+        labels: Sequence[str] | Array,
+        scores: ArrayLike | None = None,
+        track_ids: ArrayLike | None = None,
+    ) -> "Detections":
+        """From anything array-like. Boxes without scores are certain, as a teacher's are."""
+        count = len(labels)
+        return cls(
+            np.asarray(boxes_xyxy, np.float32).reshape(-1, 4),
+            np.array([str(label) for label in labels], object),
+            np.asarray(np.ones(count) if scores is None else scores, np.float32),
+            np.asarray(np.full(count, NO_TRACK) if track_ids is None else track_ids, np.int64),
+        )
+
+    @classmethod
+    def empty(cls) -> "Detections":
+        return cls.of([], [])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Array | slice) -> "Detections":
+        return Detections(
+            self.boxes_xyxy[rows], self.labels[rows], self.scores[rows], self.track_ids[rows]
+        )
+
+
+def areas(boxes_xyxy: Array) -> Array:
+    return np.prod(np.maximum(boxes_xyxy[..., 2:] - boxes_xyxy[..., :2], 0), axis=-1)
+
+
+def intersections(first_xyxy: Array, second_xyxy: Array) -> Array:
+    """(N, M) areas that N boxes share with M."""
+    top_left = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
+    bottom_right = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
+    sides = np.maximum(bottom_right - top_left, 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(first_xyxy: Array, second_xyxy: Array) -> Array:
+    """(N, M) intersection over union."""
+    shared = intersections(first_xyxy, second_xyxy)
+    return shared / np.maximum(areas(first_xyxy)[:, None] + areas(second_xyxy) - shared, 1e-9)
+
+
+def share_inside(inner_xyxy: Array, outer_xyxy: Array) -> Array:
+    """(N, M) share of each inner box's area that lies in each outer box."""
+    return intersections(inner_xyxy, outer_xyxy) / np.maximum(areas(inner_xyxy), 1e-9)[:, None]
+
+
+def clip(boxes_xyxy: Array, width: float, height: float) -> Array:
+    return np.clip(boxes_xyxy, 0, np.array([width, height, width, height], np.float32))

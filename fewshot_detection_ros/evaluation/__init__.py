@@ -1,0 +1,1 @@
+"""Accuracy and speed, and the report that shows them."""

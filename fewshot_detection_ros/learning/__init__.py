@@ -1,0 +1,1 @@
+"""Lessons, the memory that keeps them, training and detecting."""

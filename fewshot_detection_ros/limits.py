@@ -1,0 +1,38 @@
+"""How much the package accepts, and the checks that refuse more before any work is done."""
+
+import unicodedata
+
+from fewshot_detection_ros.errors import FewshotError
+
+MAX_PIXELS = 50_000_000
+MAX_LESSON_FRAMES = 20_000
+MAX_LABEL_LENGTH = 200
+MAX_OBJECTS = 500
+
+
+def check_picture_size(width: int, height: int) -> None:
+    if width < 1 or height < 1:
+        raise FewshotError(f"the picture is empty ({width}x{height} pixels)")
+    if width * height > MAX_PIXELS:
+        raise FewshotError(
+            f"the picture has {width}x{height} pixels; the limit is {MAX_PIXELS:,} in all"
+        )
+
+
+def check_lesson_length(frames: int) -> None:
+    if frames > MAX_LESSON_FRAMES:
+        raise FewshotError(f"a lesson may have {MAX_LESSON_FRAMES:,} frames, not {frames:,}")
+
+
+def clean_label(text: str) -> str:
+    """The label as it is stored: NFC, with runs of white space as one space. Case is kept."""
+    label = " ".join(unicodedata.normalize("NFC", text).split())
+    if not label:
+        raise FewshotError("the label is empty")
+    if len(label) > MAX_LABEL_LENGTH:
+        raise FewshotError(
+            f"the label has {len(label):,} characters; the limit is {MAX_LABEL_LENGTH}"
+        )
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in label):
+        raise FewshotError(f"the label {label!r} holds a character that is not text")
+    return label

@@ -1,0 +1,1 @@
+"""Data sets, pictures, videos, bags and image messages, as frames."""
