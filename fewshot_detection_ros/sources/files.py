@@ -1,0 +1,76 @@
+"""Finding and reading users' files, with errors that say which file it was."""
+
+import math
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewshot_detection_ros.errors import FewshotError
+
+
+@contextmanager
+def about(place: str | Path) -> Iterator[None]:
+    """Starts any error that a user can mend with the file, line or entry that it concerns."""
+    try:
+        yield
+    except FewshotError as error:
+        raise FewshotError(f"{place}: {error}") from None
+    except OSError as error:
+        raise FewshotError(f"{place}: {error.strerror or error}") from None
+    except UnicodeDecodeError:
+        raise FewshotError(f"{place}: the text is not UTF-8; save it again as UTF-8") from None
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    with about(path):
+        lines = path.read_text("utf-8-sig").splitlines()
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def finite_number(value: object, what: str) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise FewshotError(f"{what} must be a number such as 12.5, not {value!r}")
+    return number
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Files in the folder or below it with one of these suffixes, in either case."""
+    found: list[Path] = []
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [
+            name
+            for name in folders
+            if not _is_stray(name) and os.path.realpath(Path(parent, name)) not in seen
+        ]
+        found += [Path(parent, name) for name in names if not _is_stray(name)]
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_counting_order)
+
+
+def folders_in(folder: Path) -> list[Path]:
+    with about(folder):
+        inside = [path for path in folder.iterdir() if path.is_dir() and not _is_stray(path.name)]
+    return sorted(inside, key=_counting_order)
+
+
+def _refuse(error: OSError) -> None:
+    raise FewshotError(f"{error.filename}: {error.strerror}")
+
+
+def _is_stray(name: str) -> bool:
+    """Whether a file manager left it: .DS_Store, ._mug.jpg, an archive's __MACOSX."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def _counting_order(path: Path) -> list[str | int]:
+    """Puts frame9 before frame10."""
+    pieces = re.split(r"(\d+)", str(path))
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

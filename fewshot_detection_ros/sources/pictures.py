@@ -1,0 +1,72 @@
+"""Picture files, read as a viewer shows them: upright, 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.limits import MAX_PIXELS, check_picture_size
+from fewshot_detection_ros.sources.files import about, files_in
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+
+
+def read_picture(path: str | Path) -> Array:
+    """(height, width, 3) uint8. What is transparent becomes white."""
+    with _opened(path) as stored:
+        picture: Image.Image = ImageOps.exif_transpose(stored)
+        if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
+            white = Image.new("RGBA", picture.size, "white")
+            picture = Image.alpha_composite(white, picture.convert("RGBA"))
+        return np.array(picture.convert("RGB"))
+
+
+def picture_shape(path: str | Path) -> tuple[int, int, int]:
+    """The upright width and height, and the EXIF orientation that makes the picture upright."""
+    with _opened(path) as stored:
+        # The base class reads the header alone; PNG's own method would decode every pixel.
+        orientation = Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1)
+        width, height = stored.size
+        if orientation in (5, 6, 7, 8) and stored.format != "TIFF":  # TIFF's size is upright
+            width, height = height, width
+        return width, height, orientation
+
+
+def write_picture(path: Path, image_rgb: Array) -> None:
+    with about(path):
+        Image.fromarray(image_rgb).save(path, quality=92)
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Every picture in the folder or below it, in the order of their numbers."""
+    return files_in(folder, SUFFIXES)
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    with about(path):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # ours is lower
+                picture = Image.open(path, formats=_FORMATS)
+            with picture:
+                check_picture_size(*picture.size)
+                yield picture
+        except UnidentifiedImageError:
+            raise FewshotError(f"not a picture in a known format ({', '.join(_FORMATS)})") from None
+        except Image.DecompressionBombError:
+            raise FewshotError(f"the picture is past the limit of {MAX_PIXELS:,} pixels") from None
+        except (SyntaxError, ValueError) as error:  # how Pillow reports some broken files
+            raise FewshotError(f"the picture is damaged: {error}") from None

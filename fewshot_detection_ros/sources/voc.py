@@ -1,0 +1,98 @@
+"""PASCAL VOC: an XML file a picture, in VOC's folders or beside the pictures."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+from xml.etree import ElementTree
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.sources.annotated import AnnotatedPicture, Box, Dataset
+from fewshot_detection_ros.sources.files import about, files_in, finite_number, numbered_lines
+from fewshot_detection_ros.sources.pictures import pictures_in
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc_folder(folder: Path) -> Dataset:
+    """Every picture that has an XML file."""
+    return _read(folder, files_in(folder, [".xml"]))
+
+
+def read_voc_list(path: Path) -> Dataset:
+    """The pictures named in one of ImageSets/Main/*.txt."""
+    root = path.resolve().parents[2]
+    folder = root / "Annotations"
+    by_name = {xml.relative_to(folder).with_suffix(""): xml for xml in files_in(folder, [".xml"])}
+    chosen = []
+    for number, line in numbered_lines(path):
+        name, *flag = line.rsplit(maxsplit=1)
+        if flag not in (["1"], ["0"], ["-1"]):  # a class's list says whether it is present
+            name = line
+        xml = by_name.get(Path(PureWindowsPath(name).as_posix()))
+        if xml is None:
+            raise FewshotError(f"{path}: line {number}: {folder / name}.xml is missing")
+        chosen.append(xml)
+    return _read(root, dict.fromkeys(chosen))
+
+
+def parse_annotation(xml: Path) -> ElementTree.Element:
+    with about(xml):
+        try:
+            annotation = ElementTree.fromstring(xml.read_bytes())
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            raise FewshotError(f"not valid XML: {error}") from None
+        if annotation.tag.lower() != "annotation":
+            raise FewshotError(f"not a VOC file: it holds <{annotation.tag}>, not <annotation>")
+    return annotation
+
+
+def annotated_picture(xml: Path, annotation: ElementTree.Element, path: Path) -> AnnotatedPicture:
+    with about(xml):
+        width, height = (
+            finite_number(_text(annotation, f"size/{side}") or 0, f"<{side}>")
+            for side in ("width", "height")
+        )
+        boxes = [_box(element) for element in annotation.findall("object")]
+        return AnnotatedPicture.checked(path, boxes, (width, height))
+
+
+def _read(root: Path, xml_files: Iterable[Path]) -> Dataset:
+    by_stem = defaultdict(list)
+    for picture in pictures_in(root / "JPEGImages" if (root / "JPEGImages").is_dir() else root):
+        by_stem[picture.stem].append(picture)
+
+    pictures = []
+    for xml in xml_files:
+        annotation = parse_annotation(xml)
+        # Files get renamed without their <filename>, so the XML file's own name comes first.
+        stated = PureWindowsPath(_text(annotation, "filename"))
+        candidates = by_stem[xml.stem] or by_stem[stated.stem]
+        pictures.append(annotated_picture(xml, annotation, _choose(xml, stated.name, candidates)))
+    return Dataset(pictures)
+
+
+def _choose(xml: Path, stated_name: str, candidates: list[Path]) -> Path:
+    """Of pictures with one stem, the one in the most alike folder and with the stated suffix."""
+    if not candidates:
+        raise FewshotError(f"{xml}: its picture {stated_name or xml.stem} is missing")
+
+    def likeness(picture: Path) -> tuple[int, bool]:
+        return len(set(picture.parent.parts) & set(xml.parent.parts)), picture.name == stated_name
+
+    best, *others = sorted(candidates, key=likeness, reverse=True)
+    if others and likeness(others[0]) == likeness(best):
+        raise FewshotError(f"{xml}: its picture could be {best} or {others[0]}")
+    return best
+
+
+def _box(element: ElementTree.Element) -> Box:
+    x1, y1, x2, y2 = (
+        finite_number(_text(element, f"bndbox/{corner}"), f"<{corner}>") for corner in _CORNERS
+    )
+    difficult = _text(element, "difficult").lower() in ("1", "true")
+    # VOC counts pixels from 1, and includes the last one.
+    return Box(_text(element, "name"), (x1 - 1, y1 - 1, x2, y2), difficult)
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return element.findtext(path, "").strip()
