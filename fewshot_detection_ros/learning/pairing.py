@@ -1,0 +1,75 @@
+"""`Pairer`: matches the messages of two topics by their stamps."""
+
+from collections import deque
+from typing import Any, Generic, TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+SAME_INSTANT_NS = 5_000_000  # under half a frame at 90 Hz, so no nearer stamp can follow
+TOLERANCE_NS = 20_000_000  # over half a frame at 30 Hz, and under a whole one
+WAITING = 60  # messages kept of each topic: one may run two seconds ahead at 30 Hz
+
+
+class _Stream:
+    """The messages of one topic that have no partner yet, oldest first."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[int, Any]] = deque(maxlen=WAITING)
+        self.latest_ns = 0
+
+    def add(self, stamp_ns: int, item: Any) -> None:
+        if stamp_ns < self.latest_ns:  # a bag looped, or a simulation was reset
+            self.waiting.clear()
+        self.latest_ns = stamp_ns
+        self.waiting.append((stamp_ns, item))
+
+    def take(self, index: int) -> Any:
+        """Removes a message, and the older ones, whose partners can no longer come."""
+        for _ in range(index):
+            self.waiting.popleft()
+        return self.waiting.popleft()[1]
+
+
+class Pairer(Generic[A, B]):
+    """Pairs each message, at most once and in order, with the nearest in time on the other topic.
+
+    A stamp of zero says nothing about time, so it goes with the other topic's newest message.
+    """
+
+    def __init__(self) -> None:
+        self._first, self._second = _Stream(), _Stream()
+
+    def add_first(self, stamp_ns: int, item: A) -> list[tuple[A, B]]:
+        self._first.add(stamp_ns, item)
+        return self._pairs()
+
+    def add_second(self, stamp_ns: int, item: B) -> list[tuple[A, B]]:
+        self._second.add(stamp_ns, item)
+        return self._pairs()
+
+    def _pairs(self) -> list[tuple[A, B]]:
+        pairs = []
+        while (match := self._match()) is not None:
+            pairs.append((self._first.take(match[0]), self._second.take(match[1])))
+        return pairs
+
+    def _match(self) -> tuple[int, int] | None:
+        """Where the next pair waits in each stream, if it is certain yet."""
+        first, second = self._first, self._second
+        if not first.waiting or not second.waiting:
+            return None
+        if first.latest_ns == 0 or second.latest_ns == 0:
+            return len(first.waiting) - 1, len(second.waiting) - 1
+        near = [
+            (abs(first_ns - second_ns), max(first_ns, second_ns), row, column)
+            for row, (first_ns, _) in enumerate(first.waiting)
+            for column, (second_ns, _) in enumerate(second.waiting)
+            if abs(first_ns - second_ns) <= TOLERANCE_NS
+        ]
+        if not near:
+            return None
+        # Of equals the newest wins, for a camera whose clock stands still.
+        gap_ns, later_ns, row, column = min(near, key=lambda n: (n[0], n[1], -n[2], -n[3]))
+        both_have_passed = min(first.latest_ns, second.latest_ns) >= later_ns
+        return (row, column) if gap_ns <= SAME_INSTANT_NS or both_have_passed else None
