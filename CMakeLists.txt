@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.20)
+project(fewshot_detection_ros)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(sensor_msgs REQUIRED)
+find_package(vision_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  action/Demonstrate.action
+  msg/LearnerStatus.msg msg/Model.msg msg/TaughtObject.msg
+  srv/Correct.srv srv/Detect.srv srv/Forget.srv srv/ListObjects.srv srv/Rename.srv srv/Teach.srv
+  DEPENDENCIES sensor_msgs vision_msgs)
+
+# rosidl has already called ament_python_install_package(${PROJECT_NAME}); a second call
+# fails on duplicate targets. Put the hand-written modules beside the generated ones.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME}
+  PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME}
+  PATTERN __pycache__ EXCLUDE)
+
+# The executables keep to the Python that built them, so a venv need not be active to run them.
+if(NOT PYTHON_FOLDER)
+  cmake_path(GET Python3_EXECUTABLE PARENT_PATH PYTHON_FOLDER)
+endif()
+function(install_executable name module destination)
+  configure_file(scripts/executable.in executables/${name} @ONLY
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/executables/${name} DESTINATION ${destination})
+endfunction()
+
+foreach(node detector learner pipeline replay stereo_box)
+  install_executable(${node} nodes.${node} lib/${PROJECT_NAME})
+endforeach()
+install_executable(fewshot cli bin)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,33 @@
+# Each target does its own set-up, into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# The install is editable; only these are compiled or copied by it.
+BUILT_FROM := CMakeLists.txt package.xml pyproject.toml requirements.txt setup.py \
+	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*)
+
+.PHONY: install demo test lint bench
+
+install: $(INSTALLED)
+
+demo: install
+	$(BIN)/fewshot demo
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): $(BUILT_FROM) | $(BIN)/pip
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@

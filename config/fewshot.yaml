@@ -1,0 +1,3 @@
+/**:
+  ros__parameters:
+    threshold: 0.5

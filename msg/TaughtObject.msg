@@ -1,0 +1,2 @@
+string label
+uint32 frames
