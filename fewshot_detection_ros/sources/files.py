@@ -55,10 +55,23 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=_counting_order)
 
 
-def folders_in(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
+    """The files and folders directly inside."""
     with about(folder):
-        inside = [path for path in folder.iterdir() if path.is_dir() and not _is_stray(path.name)]
+        inside = [path for path in folder.iterdir() if not _is_stray(path.name)]
     return sorted(inside, key=_counting_order)
+
+
+def existing(given: str | Path) -> Path:
+    path = Path(given).expanduser()
+    with about(path):
+        path.stat()
+    return path
+
+
+def portable(written_path: str) -> str:
+    """A path from an annotation, which may have been written on Windows."""
+    return written_path.replace("\\", "/")
 
 
 def _refuse(error: OSError) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.errors import FewshotError
@@ -15,6 +15,7 @@ from fewshot_detection_ros.sources.files import about, files_in
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_ORIENTATION_TAG = 0x0112
 
 
 def read_picture(path: str | Path) -> Array:
@@ -32,11 +33,8 @@ def read_picture(path: str | Path) -> Array:
 def picture_shape(path: str | Path) -> tuple[int, int, int]:
     """The upright width and height, and the EXIF orientation that makes the picture upright."""
     with _opened(path) as stored:
-        # The base class reads the header alone; PNG's own method would decode every pixel.
-        orientation = Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1)
-        width, height = stored.size
-        if orientation in (5, 6, 7, 8) and stored.format != "TIFF":  # TIFF's size is upright
-            width, height = height, width
+        orientation = stored.getexif().get(_ORIENTATION_TAG, 1)
+        width, height = (stored if orientation == 1 else ImageOps.exif_transpose(stored)).size
         return width, height, orientation
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.limits import clean_label
 from fewshot_detection_ros.sources.pictures import picture_shape, read_picture
+
+Part = Literal["teach", "test", "all"]
 
 
 class Box(NamedTuple):
@@ -28,11 +30,16 @@ class AnnotatedPicture:
 
     @classmethod
     def checked(
-        cls, path: Path, boxes: Sequence[Box], declared_size: tuple[float, float] = (0, 0)
+        cls,
+        path: Path,
+        boxes: Sequence[Box],
+        declared_size: tuple[float, float] = (0, 0),
+        drop_empty: bool = False,
     ) -> "AnnotatedPicture":
-        """Reads the picture's header alone. Boxes that overhang its edge are clipped.
+        """Boxes that overhang its edge are clipped.
 
-        `declared_size` is the (width, height) that the annotation states, or zeros.
+        `declared_size` is the (width, height) that the annotation states, or zeros. An empty box
+        is a mistake unless `drop_empty`, for a format that writes one when it sees nothing.
         """
         width, height, orientation = picture_shape(path)
         drawn_xyxy = np.array([box.xyxy for box in boxes], float).reshape(-1, 4)
@@ -45,8 +52,9 @@ class AnnotatedPicture:
             drawn_xyxy = _turn_upright(drawn_xyxy, orientation, width, height)
 
         boxes_xyxy = clip(drawn_xyxy, width, height)
-        for box, area in zip(boxes, areas(boxes_xyxy), strict=True):
-            if area <= 0:
+        empty = areas(boxes_xyxy) <= 0
+        for box, is_empty in zip(boxes, empty, strict=True):
+            if is_empty and not drop_empty:
                 corners = ", ".join(f"{value:g}" for value in box.xyxy)
                 raise FewshotError(
                     f"the box of {box.label!r} with corners ({corners}) is empty or outside "
@@ -54,7 +62,7 @@ class AnnotatedPicture:
                 )
         every = Detections.of(boxes_xyxy, [clean_label(box.label) for box in boxes])
         ignored = np.array([box.ignored for box in boxes], bool)
-        return cls(path, every[~ignored], every[ignored])
+        return cls(path, every[~ignored & ~empty], every[ignored & ~empty])
 
 
 class Dataset(Sequence[Frame]):

@@ -1,26 +1,47 @@
 """PASCAL VOC: an XML file a picture, in VOC's folders or beside the pictures."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from xml.etree import ElementTree
 
 from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.sources.annotated import AnnotatedPicture, Box, Dataset
-from fewshot_detection_ros.sources.files import about, files_in, finite_number, numbered_lines
+from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, Box, Dataset, Part
+from fewshot_detection_ros.sources.files import (
+    about,
+    files_in,
+    finite_number,
+    numbered_lines,
+    portable,
+)
 from fewshot_detection_ros.sources.pictures import pictures_in
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SPLITS = (("trainval", "test"), ("train", "val"), ("train", "test"))
+
+log = logging.getLogger(__name__)
 
 
-def read_voc_folder(folder: Path) -> Dataset:
-    """Every picture that has an XML file."""
-    return _read(folder, files_in(folder, [".xml"]))
+def read_folder(folder: Path, part: Part) -> Dataset:
+    """One of the folder's own splits, or else every picture that has an XML file."""
+    for names in _SPLITS:
+        teach, test = (folder / "ImageSets" / "Main" / f"{name}.txt" for name in names)
+        if part != "all" and all(path.is_file() and numbered_lines(path) for path in (teach, test)):
+            chosen = teach if part == "teach" else test
+            log.info("%s: reading the pictures in %s", folder, chosen.name)
+            return read_list(chosen)
+    annotations = folder / "Annotations"
+    return _read(folder, files_in(annotations if annotations.is_dir() else folder, [".xml"]))
 
 
-def read_voc_list(path: Path) -> Dataset:
-    """The pictures named in one of ImageSets/Main/*.txt."""
-    root = path.resolve().parents[2]
+def read_list(path: Path) -> Dataset:
+    """The pictures named in one of ImageSets/Main/*.txt, or in iCubWorld's ImageSets/*.txt."""
+    root = next(
+        (above.parent for above in path.resolve().parents if above.name == "ImageSets"), None
+    )
+    if root is None:
+        raise FewshotError(f"{path}: a list of pictures must lie in a VOC folder's ImageSets")
     folder = root / "Annotations"
     by_name = {xml.relative_to(folder).with_suffix(""): xml for xml in files_in(folder, [".xml"])}
     chosen = []
@@ -28,14 +49,25 @@ def read_voc_list(path: Path) -> Dataset:
         name, *flag = line.rsplit(maxsplit=1)
         if flag not in (["1"], ["0"], ["-1"]):  # a class's list says whether it is present
             name = line
-        xml = by_name.get(Path(PureWindowsPath(name).as_posix()))
+        xml = by_name.get(Path(portable(name)))
         if xml is None:
             raise FewshotError(f"{path}: line {number}: {folder / name}.xml is missing")
         chosen.append(xml)
     return _read(root, dict.fromkeys(chosen))
 
 
-def parse_annotation(xml: Path) -> ElementTree.Element:
+def read_boxes(xml: Path, picture: Path, drop_empty: bool = False) -> AnnotatedPicture:
+    annotation = _parse(xml)
+    with about(xml):
+        width, height = (
+            finite_number(_text(annotation, f"size/{side}") or 0, f"<{side}>")
+            for side in ("width", "height")
+        )
+        boxes = [_box(element) for element in annotation.findall("object")]
+        return AnnotatedPicture.checked(picture, boxes, (width, height), drop_empty)
+
+
+def _parse(xml: Path) -> ElementTree.Element:
     with about(xml):
         try:
             annotation = ElementTree.fromstring(xml.read_bytes())
@@ -43,17 +75,9 @@ def parse_annotation(xml: Path) -> ElementTree.Element:
             raise FewshotError(f"not valid XML: {error}") from None
         if annotation.tag.lower() != "annotation":
             raise FewshotError(f"not a VOC file: it holds <{annotation.tag}>, not <annotation>")
+    for element in annotation.iter():
+        element.tag = element.tag.lower()
     return annotation
-
-
-def annotated_picture(xml: Path, annotation: ElementTree.Element, path: Path) -> AnnotatedPicture:
-    with about(xml):
-        width, height = (
-            finite_number(_text(annotation, f"size/{side}") or 0, f"<{side}>")
-            for side in ("width", "height")
-        )
-        boxes = [_box(element) for element in annotation.findall("object")]
-        return AnnotatedPicture.checked(path, boxes, (width, height))
 
 
 def _read(root: Path, xml_files: Iterable[Path]) -> Dataset:
@@ -63,11 +87,10 @@ def _read(root: Path, xml_files: Iterable[Path]) -> Dataset:
 
     pictures = []
     for xml in xml_files:
-        annotation = parse_annotation(xml)
         # Files get renamed without their <filename>, so the XML file's own name comes first.
-        stated = PureWindowsPath(_text(annotation, "filename"))
+        stated = Path(portable(_text(_parse(xml), "filename")))
         candidates = by_stem[xml.stem] or by_stem[stated.stem]
-        pictures.append(annotated_picture(xml, annotation, _choose(xml, stated.name, candidates)))
+        pictures.append(read_boxes(xml, _choose(xml, stated.name, candidates)))
     return Dataset(pictures)
 
 

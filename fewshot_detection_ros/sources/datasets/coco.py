@@ -1,14 +1,21 @@
 """COCO detection files."""
 
 import json
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.sources.annotated import AnnotatedPicture, Box, Dataset
-from fewshot_detection_ros.sources.files import about, finite_number
+from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, Box, Dataset
+from fewshot_detection_ros.sources.files import about, finite_number, portable
 
 Entry = dict[str, Any]
+
+
+def is_coco(path: Path) -> bool:
+    """A glance that tells a COCO file, even a damaged one, from other JSON."""
+    with about(path):
+        content = path.read_bytes()
+    return b'"file_name"' in content or b'"category_id"' in content
 
 
 def read_coco(path: Path) -> Dataset:
@@ -76,13 +83,14 @@ def _box(annotation: Entry, categories: dict[str, Entry]) -> Box:
 
 def _find_picture(coco_file: Path, file_name: str) -> Path:
     """Relative to the file, or where the usual exports keep their pictures."""
-    name = PureWindowsPath(file_name).as_posix()
+    name = portable(file_name)
     beside = coco_file.parent
     above = beside.resolve().parent
     split = coco_file.stem.removeprefix("instances_")
-    for folder in beside, beside / "images", above / split, above / "images" / split:
+    folders = [beside, beside / "images"]
+    if beside.resolve().name.lower() == "annotations":
+        folders += [above / split, above / "images" / split, above / "images", above]
+    for folder in folders:
         if (folder / name).is_file():
             return folder / name
-    if (above / "images" / name).is_file() and beside.resolve().name == "annotations":
-        return above / "images" / name
     raise FewshotError(f"the picture {beside / name} is missing")

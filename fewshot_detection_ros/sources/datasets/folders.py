@@ -1,0 +1,51 @@
+"""A folder per object: each folder's name is the label of the pictures in it."""
+
+from pathlib import Path
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.sources.datasets import voc, yolo
+from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, Box, Dataset
+from fewshot_detection_ros.sources.files import about, entries, files_in
+from fewshot_detection_ros.sources.pictures import is_picture, picture_shape, pictures_in
+
+# Folders with these names belong to another layout, and are not objects.
+_LAYOUT_NAMES = {"images", "labels", "annotations", "train", "val", "valid", "validation", "test"}
+
+
+def holds_objects(root: Path) -> bool:
+    inside = entries(root)
+    return (
+        any(path.is_dir() for path in inside)
+        and not any(is_picture(path) or path.name.lower() in _LAYOUT_NAMES for path in inside)
+        and yolo.names_in(root) is None
+    )
+
+
+def read_objects(root: Path) -> Dataset:
+    folders = [path for path in entries(root) if path.is_dir()]
+    return Dataset(picture for folder in folders for picture in _read_object(folder))
+
+
+def whole_picture(path: Path, label: str) -> AnnotatedPicture:
+    """With the whole picture as its box, for the learner to tighten."""
+    width, height, _ = picture_shape(path)
+    with about(path):
+        return AnnotatedPicture.checked(path, [Box(label, (0, 0, width, height))])
+
+
+def _read_object(folder: Path) -> list[AnnotatedPicture]:
+    """A VOC or YOLO file beside a picture gives its boxes."""
+    beside = {path.with_suffix(""): path for path in files_in(folder, [".xml", ".txt", ".json"])}
+    names = yolo.names_in(folder) or folder.name
+    pictures = []
+    for path in pictures_in(folder):
+        boxes = beside.get(path.with_suffix(""))
+        if boxes is None:
+            pictures.append(whole_picture(path, folder.name))
+        elif boxes.suffix.lower() == ".xml":
+            pictures.append(voc.read_boxes(boxes, path))
+        elif boxes.suffix.lower() == ".txt":
+            pictures.append(yolo.read_boxes(boxes, path, names))
+        else:
+            raise FewshotError(f"{boxes}: boxes beside a picture must be VOC .xml or YOLO .txt")
+    return pictures

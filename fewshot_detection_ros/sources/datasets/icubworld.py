@@ -1,0 +1,81 @@
+"""iCubWorld Transformations, laid out as its authors' tools expect:
+
+    Images/mug/mug1/ROT2D/day5/left/00001234.jpg
+    Images/mug/mug1/ROT2D/day5/left/img_info.txt         the robot's own boxes
+    Annotations/mug/mug1/ROT2D/day5/left/00001234.xml    refined boxes, in VOC's form
+
+See tools/annotations_tools in github.com/robotology/iCubWorld.
+"""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.sources.datasets import voc
+from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, Box, Dataset, Part
+from fewshot_detection_ros.sources.files import about, files_in, finite_number, numbered_lines
+from fewshot_detection_ros.sources.pictures import pictures_in
+
+_TAUGHT = ("ROT2D", "ROT3D", "SCALE", "TRANSL")
+_SEQUENCES = {"teach": _TAUGHT, "test": ("MIX",), "all": (*_TAUGHT, "MIX")}
+_PICTURE_SIZE = (640, 480)  # the cropped edition does not fit the boxes
+
+log = logging.getLogger(__name__)
+
+
+def holds_sequences(folder: Path) -> bool:
+    return any(_left_cameras(folder, _SEQUENCES["all"]))
+
+
+def read_sequences(folder: Path, part: Part) -> Dataset:
+    """The left camera's frames, of every object below `folder`."""
+    log.info("%s: reading its %s sequences", folder, ", ".join(_SEQUENCES[part]))
+    pictures: list[AnnotatedPicture] = []
+    for camera in sorted(_left_cameras(folder, _SEQUENCES[part])):
+        by_stem = {picture.stem: picture for picture in pictures_in(camera)}
+        refined = _annotations_folder(camera)
+        pictures += _refined(refined, by_stem) if refined else _robots_own(camera, by_stem)
+    return Dataset(pictures)
+
+
+def _left_cameras(folder: Path, sequences: tuple[str, ...]) -> Iterator[Path]:
+    """`folder` may be the root, Images, a category or one object."""
+    top = folder / "Images" if (folder / "Images").is_dir() else folder
+    for levels in range(4):
+        for sequence in sequences:
+            yield from top.glob(f"{'*/' * levels}{sequence}/day*/left")
+
+
+def _annotations_folder(camera: Path) -> Path | None:
+    absolute = camera.absolute()
+    from_category = Path(*absolute.parts[-5:])
+    for root in list(absolute.parents)[5:7]:
+        for name in "Annotations", "Annotations_refined", "Annotations_xml":
+            if (root / name / from_category).is_dir():
+                return root / name / from_category
+    return None
+
+
+def _refined(folder: Path, by_stem: dict[str, Path]) -> Iterator[AnnotatedPicture]:
+    for xml in files_in(folder, [".xml"]):
+        if xml.stem not in by_stem:
+            raise FewshotError(f"{xml}: its picture is missing")
+        yield voc.read_boxes(xml, by_stem[xml.stem], drop_empty=True)
+
+
+def _robots_own(camera: Path, by_stem: dict[str, Path]) -> Iterator[AnnotatedPicture]:
+    """A line holds a name, two stamps, the blob's centre and area, then x, y, width, height."""
+    info = camera / "img_info.txt"
+    label = camera.absolute().parts[-4]
+    for number, line in numbered_lines(info):
+        with about(f"{info}: line {number}"):
+            name, *values = line.split()
+            if len(values) < 9:
+                raise FewshotError(f"expected 10 values, not {len(values) + 1}")
+            x, y, width, height = (finite_number(value, "each value") for value in values[5:9])
+            picture = by_stem.get(Path(name).stem)  # the name's suffix may differ from the file's
+            if picture is None:
+                raise FewshotError(f"the picture {name} is missing")
+            box = Box(label, (x, y, x + width, y + height))
+            yield AnnotatedPicture.checked(picture, [box], _PICTURE_SIZE, drop_empty=True)
