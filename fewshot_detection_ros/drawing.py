@@ -1,0 +1,60 @@
+"""Detections, drawn on their picture."""
+
+import zlib
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import NO_TRACK, Array, Detections, clip
+
+Colour = tuple[int, int, int]
+
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+INK: Colour = (20, 20, 20)
+PALETTE: tuple[Colour, ...] = (  # all light enough to carry dark text
+    (255, 214, 10),
+    (76, 217, 100),
+    (90, 200, 250),
+    (255, 138, 190),
+    (255, 159, 67),
+    (191, 160, 255),
+    (64, 230, 208),
+    (255, 120, 110),
+    (200, 240, 90),
+    (140, 175, 255),
+    (235, 200, 160),
+)
+
+
+def colour_of(label: str) -> Colour:
+    """A label's RGB colour, the same in every picture and process."""
+    return PALETTE[zlib.crc32(label.encode()) % len(PALETTE)]
+
+
+def annotate(image_rgb: Array, detections: Detections) -> Array:
+    """A copy of the picture with each box, its label, score and track. The best lies on top."""
+    canvas = image_rgb.copy()
+    height, width = canvas.shape[:2]
+    zoom = max(max(height, width) / 640, 0.7)
+    boxes = clip(detections.boxes_xyxy, width - 1, height - 1).round().astype(int).tolist()
+    for row in np.argsort(detections.scores):
+        (x1, y1, x2, y2), label = boxes[row], detections.labels[row]
+        text = f"{label} {detections.scores[row]:.2f}"
+        if detections.track_ids[row] != NO_TRACK:
+            text += f" #{detections.track_ids[row]}"
+        cv2.rectangle(canvas, (x1, y1), (x2, y2), colour_of(label), round(2 * zoom))
+        draw_tag(canvas, text, (x1, y1), colour_of(label), zoom)
+    return canvas
+
+
+def draw_tag(
+    canvas: Array, text: str, bottom_left: tuple[int, int], colour: Colour, zoom: float = 1.0
+) -> None:
+    """Writes on a patch of colour, moved as far as it takes to stay inside the picture."""
+    size, stroke, margin = 0.5 * zoom, max(round(zoom), 1), round(4 * zoom)
+    (width, height), descent = cv2.getTextSize(text, FONT, size, stroke)
+    width, height = width + 2 * margin, height + descent + margin
+    x, y = max(min(bottom_left[0], canvas.shape[1] - width), 0), max(bottom_left[1], height)
+    cv2.rectangle(canvas, (x, y - height), (x + width, y), colour, cv2.FILLED)
+    origin = x + margin, y - descent - margin // 2
+    cv2.putText(canvas, text, origin, FONT, size, INK, stroke, cv2.LINE_AA)

@@ -1,0 +1,41 @@
+"""The pinhole model of a rectified camera. Optical frame: x right, y down, z forward."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Focal lengths and principal point in pixels, for pictures of `width` by `height`."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+
+    @classmethod
+    def typical(cls, width: int, height: int) -> "Camera":
+        """A stand-in where there is no calibration: 60 degrees across, as most depth cameras."""
+        focal = 0.87 * max(width, height)
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same view with another number of pixels."""
+        across, down = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return Camera(self.fx * across, self.fy * down, cx, cy, width, height)
+
+    def points_m(self, columns: Array, rows: Array, depth_m: Array) -> Array:
+        """(..., 3) points seen at these pixels and depths, which broadcast together."""
+        x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        return np.stack([x * depth_m, y * depth_m, depth_m], axis=-1)
+
+
+def measured(depth_m: Array) -> Array:
+    """A float32 copy in which everything that is not a distance (0, negative, infinite) is NaN."""
+    return np.where(np.isfinite(depth_m) & (depth_m > 0), depth_m, np.nan).astype(np.float32)

@@ -1,0 +1,97 @@
+"""The teacher's box: the closest object in a depth map, kept from frame to frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array, iou
+from fewshot_detection_ros.perception.camera import Camera, measured
+from fewshot_detection_ros.perception.things import Thing, find_things
+from fewshot_detection_ros.settings import Settings, setting
+
+GRID = 160  # the longer side of the map that is searched
+CLEARLY_CLOSER = 0.85  # as a share of the present object's distance
+TAKEOVER_FRAMES = 15  # a closer thing that stays this long is being shown, not passing by
+DROPOUT_FRAMES = 5  # an object missing this long has been taken away
+
+
+@dataclass(frozen=True)
+class ClosestSettings(Settings):
+    min_distance: float = setting(
+        0.1,
+        "Nearer things, such as the robot's own body, are ignored (metres).",
+        between=(0.0, 20.0),
+    )
+    max_distance: float = setting(
+        2.0, "Farther things are not being shown (metres).", between=(0.1, 20.0)
+    )
+
+
+class ClosestObject:
+    """Finds the object that is being shown. Give it one camera's depth maps, in order."""
+
+    def __init__(self, settings: ClosestSettings) -> None:
+        self._settings = settings
+        self._shown: Thing | None = None
+        self._frames_missing = 0
+        self._frames_rivalled = 0
+
+    def find(self, depth_m: Array, camera: Camera | None) -> Array | None:
+        """The object's (4,) box in the camera's pixels, or the depth map's without a camera."""
+        camera = camera or Camera.typical(depth_m.shape[1], depth_m.shape[0])
+        grid_m = _coarse(depth_m)
+        grid_m[grid_m < self._settings.min_distance] = np.nan
+        rows, columns = grid_m.shape
+        things = find_things(grid_m, camera.resized(columns, rows), self._settings.max_distance)
+        shown = self._choose(things)
+        if shown is None:
+            return None
+        scale = camera.width / columns, camera.height / rows
+        return (shown.box_xyxy * np.tile(scale, 2)).astype(np.float32)
+
+    def _choose(self, things: list[Thing]) -> Thing | None:
+        """The thing shown before, unless it has gone or a closer one has come to stay."""
+        closest = min(things, key=lambda thing: thing.distance_m, default=None)
+        chosen, before = closest, self._shown
+        if before is not None and (same := _successor(before, things)):
+            rivalled = any(thing.distance_m < CLEARLY_CLOSER * same.distance_m for thing in things)
+            self._frames_rivalled = self._frames_rivalled + 1 if rivalled else 0
+            if self._frames_rivalled < TAKEOVER_FRAMES:
+                chosen = same
+        elif before is not None and self._frames_missing < DROPOUT_FRAMES:
+            if closest is None or CLEARLY_CLOSER * closest.distance_m > before.distance_m:
+                self._frames_missing += 1  # no box is better than a box on what stood behind
+                return None
+        if chosen is closest:
+            self._frames_rivalled = 0
+        self._shown, self._frames_missing = chosen, 0
+        return chosen
+
+
+def _successor(before: Thing, things: list[Thing]) -> Thing | None:
+    """The thing that is about where `before` was, in the picture and in depth."""
+
+    def overlap(thing: Thing) -> float:
+        if not CLEARLY_CLOSER < thing.distance_m / before.distance_m < 1 / CLEARLY_CLOSER:
+            return 0.0
+        return iou(before.box_xyxy[None], thing.box_xyxy[None]).item()
+
+    return max((thing for thing in things if overlap(thing) > 0.1), key=overlap, default=None)
+
+
+def _coarse(depth_m: Array) -> Array:
+    """A small map in which each cell is the median of nine samples, so lone wrong pixels go."""
+    height, width = depth_m.shape
+    scale = GRID / max(height, width)
+    columns, rows = max(round(width * scale), 1), max(round(height * scale), 1)
+    samples_m = cv2.resize(
+        depth_m.astype(np.float32, copy=False),
+        (3 * columns, 3 * rows),
+        interpolation=cv2.INTER_NEAREST_EXACT,
+    )
+    cells_m = measured(samples_m).reshape(rows, 3, columns, 3).swapaxes(1, 2).reshape(-1, 9)
+    cells_m.sort(axis=1)  # NaN goes last
+    counts = (~np.isnan(cells_m)).sum(axis=1)
+    medians_m = cells_m[np.arange(len(cells_m)), counts // 2]
+    return np.where(counts >= 3, medians_m, np.float32(np.nan)).reshape(rows, columns)

@@ -1,0 +1,74 @@
+"""Depth from a rectified pair, by OpenCV's semi-global block matching."""
+
+import math
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.perception.camera import Camera
+
+MATCHING_WIDTH = 320  # the cost grows with the cube of this, and a box needs no more
+NEAREST_M = 0.2
+BLOCK = 5
+SUBPIXELS = 16  # OpenCV counts disparity in sixteenths, and searches in multiples of 16 pixels
+
+
+def stereo_depth_m(
+    left_rgb: Array, right_rgb: Array, camera: Camera, baseline_m: float, offset_px: float = 0.0
+) -> Array:
+    """The left picture's depth, Z = fx·baseline / (disparity + offset), and NaN where unsure.
+
+    `offset_px` is the right camera's cx minus the left's, in `camera`'s pixels.
+    """
+    height, width = left_rgb.shape[:2]
+    if right_rgb.shape != left_rgb.shape:
+        raise FewshotError(
+            f"the left picture has {width}x{height} pixels "
+            f"and the right {right_rgb.shape[1]}x{right_rgb.shape[0]}"
+        )
+    if not 0 < baseline_m < math.inf:
+        raise FewshotError(f"the stereo baseline must be positive, not {baseline_m} m")
+    if not abs(offset_px) < camera.width / 2:
+        raise FewshotError(f"the cameras' principal points are {offset_px} pixels apart")
+
+    columns = min(width, MATCHING_WIDTH)
+    size = columns, max(round(height * columns / width), BLOCK)
+    left, right = (
+        cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+        for image in (left_rgb, right_rgb)
+    )
+    scale = columns / camera.width
+    at_one_metre, offset = camera.fx * baseline_m * scale, offset_px * scale
+    span = min(at_one_metre / NEAREST_M, 0.4 * columns)
+    parallax = _disparity(left, right, math.floor(-offset), span) + offset
+    depth_m = at_one_metre / np.where(parallax > 0, parallax, np.nan)
+    return cv2.resize(depth_m, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _disparity(left: Array, right: Array, lowest: int, span: float) -> Array:
+    """Pixels by which each point lies further left in `right`, from `lowest` to `lowest + span`."""
+    count = SUBPIXELS * math.ceil(span / SUBPIXELS)
+    matcher = cv2.StereoSGBM.create(
+        minDisparity=lowest,
+        numDisparities=count,
+        blockSize=BLOCK,
+        P1=8 * BLOCK**2,
+        P2=32 * BLOCK**2,
+        disp12MaxDiff=1,
+        uniquenessRatio=10,
+        speckleWindowSize=100,
+        speckleRange=1,
+        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+    )
+    # The matcher skips columns whose whole range does not fit: a third of the picture, unpadded.
+    before, after = max(lowest + count, 0), max(-lowest, 0) + BLOCK
+    padded = [
+        cv2.copyMakeBorder(image, 0, 0, before, after, cv2.BORDER_REPLICATE)
+        for image in (left, right)
+    ]
+    disparity = matcher.compute(*padded)[:, before:-after].astype(np.float32) / SUBPIXELS
+    matched_column = np.arange(left.shape[1]) - disparity
+    seen = (disparity >= lowest) & (matched_column >= 0) & (matched_column < left.shape[1])
+    return np.where(seen, disparity, np.float32(np.nan))

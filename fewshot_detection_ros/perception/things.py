@@ -1,0 +1,112 @@
+"""The separate things in a depth map that someone could be showing."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.perception.camera import Camera
+from fewshot_detection_ros.perception.planes import (
+    LARGEST_OBJECT_M,
+    Plane,
+    background_planes,
+    borders_touched,
+)
+
+LEAST_SHARE = 0.002  # of the picture: 25 pixels square at 640x480. Anything smaller is speckle
+STEP = 0.03  # neighbours whose depths differ by more than this share are on different things
+THICKNESS_M = 0.15  # what lies further behind a thing's front is the arm or body that holds it
+MOST_THINGS = 6
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Thing:
+    box_xyxy: Array  # (4,) in the depth map's pixels
+    distance_m: float  # the depth of its front
+
+
+def find_things(depth_m: Array, camera: Camera, max_distance_m: float) -> list[Thing]:
+    """The nearest few things in a small depth map, which is NaN where unknown."""
+    rows, columns = np.indices(depth_m.shape, np.float32, sparse=True)
+    points_m = camera.points_m(columns, rows, depth_m).astype(np.float32)
+    planes = background_planes(points_m)
+    standing = ~np.isnan(depth_m)
+    for plane in planes:
+        standing &= ~plane.pixels
+
+    things = []
+    for distance_m, surface in _surfaces(np.where(standing, depth_m, np.nan)):
+        if distance_m > max_distance_m or len(things) == MOST_THINGS:
+            break
+        front = _largest_part(surface & (depth_m < distance_m + THICKNESS_M))
+        held = _without_arm(front, behind=surface & ~front)
+        if _could_be_shown(held, points_m, planes):
+            x, y, width, height = cv2.boundingRect(held.astype(np.uint8))
+            things.append(Thing(np.array([x, y, x + width, y + height], np.float32), distance_m))
+    return things
+
+
+def _surfaces(depth_m: Array) -> list[tuple[float, Array]]:
+    """Each unbroken surface's distance and mask, nearest first."""
+    known = ~np.isnan(depth_m)
+    filled_m = np.where(known, depth_m, np.float32(1e6))
+    nearest_m = cv2.erode(filled_m, NEIGHBOURS)
+    # Cutting on the far side of each step leaves the nearer thing its whole outline.
+    smooth = known & (filled_m < nearest_m * (1 + STEP))
+    # A crack of unknown depth does not divide a thing, if both its sides agree.
+    farthest_m = cv2.dilate(np.where(known, depth_m, np.float32(0)), NEIGHBOURS)
+    crack = ~known & (farthest_m > 0) & (farthest_m < nearest_m * (1 + STEP))
+    bridged_m = np.where(crack, nearest_m, filled_m)
+    crack &= cv2.dilate(np.where(crack, nearest_m, np.float32(0)), NEIGHBOURS) < (
+        cv2.erode(bridged_m, NEIGHBOURS) * (1 + STEP)
+    )
+    parts = cv2.connectedComponents((smooth | crack).astype(np.uint8), connectivity=4)[1]
+    parts[~smooth] = 0
+    sizes = np.bincount(parts.ravel())
+    masks = [parts == part for part in np.flatnonzero(sizes >= LEAST_SHARE * parts.size) if part]
+    surfaces = [(float(np.percentile(depth_m[mask], 5)), mask) for mask in masks]
+    return sorted(surfaces, key=lambda surface: surface[0])
+
+
+def _largest_part(mask: Array) -> Array:
+    parts = cv2.connectedComponents(_grown(mask).astype(np.uint8))[1]
+    return mask & (parts == np.bincount(parts[mask]).argmax())
+
+
+def _without_arm(mask: Array, behind: Array) -> Array:
+    """The mask less any limb that is thinner than the rest and leads out of view or to a body."""
+    if not borders_touched(mask) and not behind.any():
+        return mask
+    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
+    inset = cv2.distanceTransform(np.pad(solid, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    radius = 0.75 * inset.max()
+    bulk = cv2.distanceTransform((inset < radius).astype(np.uint8), cv2.DIST_L2, 3) <= radius + 1
+    count, limbs = cv2.connectedComponents(solid & ~bulk)
+    body = _grown(behind)
+    for limb in (limbs == index for index in range(1, count)):
+        if limb.sum() > radius**2 and (borders_touched(limb) or (limb & body).any()):
+            mask = mask & ~limb
+    return mask
+
+
+def _could_be_shown(mask: Array, points_m: Array, planes: list[Plane]) -> bool:
+    """Not a speck, a sliver, a piece of furniture, or the edge of a table."""
+    if mask.mean() < LEAST_SHARE or borders_touched(mask) >= 3:
+        return False
+    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
+    if cv2.erode(solid, NEIGHBOURS).sum() < 0.15 * mask.sum():
+        return False
+    own_m = points_m[mask]
+    if np.ptp(own_m, axis=0).max() > LARGEST_OBJECT_M:
+        return False
+    around = _grown(mask)
+    return not any(
+        (plane.pixels & around).any() and np.percentile(plane.heights_m(own_m), 90) < 0.02
+        for plane in planes
+    )
+
+
+def _grown(mask: Array) -> Array:
+    return cv2.dilate(mask.astype(np.uint8), NEIGHBOURS) > 0
