@@ -20,6 +20,14 @@ class Truth(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Boxes:
+    """A truth without its picture."""
+
+    objects: Detections
+    ignored: Detections
+
+
+@dataclass(frozen=True, eq=False)
 class Match:
     hit: Array  # (detections,) bool
     false_alarm: Array  # (detections,) bool; one on an ignored box is neither

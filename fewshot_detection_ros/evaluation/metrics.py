@@ -13,8 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.evaluation.matching import Truth, match
+from fewshot_detection_ros.evaluation.matching import Boxes, Truth, match
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +56,7 @@ def average_precisions(truths: Sequence[Truth], found: Sequence[Detections]) -> 
     pictures = [_Picture(t.objects, t.ignored, f) for t, f in zip(truths, found, strict=True)]
     counts = Counter(label for picture in pictures for label in picture.objects.labels)
     if not counts:
-        raise FewshotError("the test pictures have no boxes to score against")
+        return AveragePrecisions({}, {}, {}, {})
     labels = sorted(counts)
     precision = _coco_precision(pictures, labels)
     curves = _curves(pictures, {label: counts[label] for label in labels})
@@ -70,11 +69,7 @@ def average_precisions(truths: Sequence[Truth], found: Sequence[Detections]) -> 
 
 
 @dataclass(frozen=True, eq=False)
-class _Picture:
-    """Boxes alone, so that a data set's pixels are read once at most and never kept."""
-
-    objects: Detections
-    ignored: Detections
+class _Picture(Boxes):
     found: Detections
 
 

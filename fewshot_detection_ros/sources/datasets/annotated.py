@@ -52,13 +52,13 @@ class AnnotatedPicture:
             drawn_xyxy = _turn_upright(drawn_xyxy, orientation, width, height)
 
         boxes_xyxy = clip(drawn_xyxy, width, height)
-        empty = areas(boxes_xyxy) <= 0
+        empty = areas(boxes_xyxy) < 1
         for box, is_empty in zip(boxes, empty, strict=True):
             if is_empty and not drop_empty:
                 corners = ", ".join(f"{value:g}" for value in box.xyxy)
                 raise FewshotError(
-                    f"the box of {box.label!r} with corners ({corners}) is empty or outside "
-                    f"{path}, which has {width}x{height} pixels"
+                    f"the box of {box.label!r} with corners ({corners}) in pixels is empty or outside "
+                    f"{path}, which is {width}x{height}"
                 )
         every = Detections.of(boxes_xyxy, [clean_label(box.label) for box in boxes])
         ignored = np.array([box.ignored for box in boxes], bool)

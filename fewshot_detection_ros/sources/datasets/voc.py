@@ -32,7 +32,10 @@ def read_folder(folder: Path, part: Part) -> Dataset:
             log.info("%s: reading the pictures in %s", folder, chosen.name)
             return read_list(chosen)
     annotations = folder / "Annotations"
-    return _read(folder, files_in(annotations if annotations.is_dir() else folder, [".xml"]))
+    xml_files = files_in(annotations if annotations.is_dir() else folder, [".xml"])
+    if not xml_files:
+        raise FewshotError(f"{folder}: found no VOC annotations in it")
+    return _read(folder, xml_files)
 
 
 def read_list(path: Path) -> Dataset:
