@@ -1,3 +1,32 @@
+# Every parameter, at its default. Copy this file, and launch with params_file:=your_copy.yaml.
+# `/**` reaches all three nodes, in any namespace; each takes the parameters that it knows.
 /**:
   ros__parameters:
-    threshold: 0.5
+    # detector
+    threshold: 0.5            # the lowest score reported; `ros2 param set` changes it live
+    tracking: true            # false answers only the frames that the networks have time for
+    target_frame: ""          # a TF frame for detections_3d and markers, such as base_link
+
+    # learner
+    head: auto                # falkon or reweighting; changing it retrains from the memory
+    # memory: ~/.ros/fewshot_memory  # also a launch argument, which this would override
+
+    # stereo_box
+    # source: depth           # or disparity, or stereo; also a launch argument
+    min_distance: 0.1         # metres; raise it if the robot sees its own body
+    max_distance: 2.0         # metres; anything farther is not being shown
+
+    # learner and detector, which must name the same networks
+    device: auto              # cuda where there is one, else cpu
+    precision: auto           # int8 on a CPU, fp16 on a GPU; or fp32
+    region_network: google/owlvit-base-patch32
+    detail_network: facebook/dinov2-small
+
+    # all three
+    image_transport: raw      # compressed reads <image>/compressed
+    depth_transport: raw      # compressedDepth reads <depth>/compressedDepth
+    autostart: true           # false leaves the nodes unconfigured, for a lifecycle manager
+    # qos_overrides:
+    #   /camera/color/image_raw:        # the topic's full name, after remapping
+    #     subscription:
+    #       reliability: best_effort    # suits a camera on the far side of Wi-Fi

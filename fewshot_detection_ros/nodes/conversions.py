@@ -1,0 +1,58 @@
+"""Arrays and detections as ROS messages; `sources.messages` goes the other way.
+
+Every number is cast, since rclpy sends an int or a float32 in a float64 field as garbage.
+"""
+
+from array import array
+
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from vision_msgs.msg import (
+    BoundingBox2D,
+    Detection2D,
+    Detection2DArray,
+    ObjectHypothesis,
+    ObjectHypothesisWithPose,
+)
+
+from fewshot_detection_ros.boxes import NO_TRACK, Array, Detections
+
+
+def image_message(header: Header, image_rgb: Array) -> Image:
+    height, width = image_rgb.shape[:2]
+    data = array("B", image_rgb.tobytes())
+    return Image(
+        header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
+    )
+
+
+def box_message(box_xyxy: Array) -> BoundingBox2D:
+    x1, y1, x2, y2 = map(float, box_xyxy)
+    box = BoundingBox2D(size_x=x2 - x1, size_y=y2 - y1)
+    box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
+    return box
+
+
+def detections_message(header: Header, detections: Detections) -> Detection2DArray:
+    return Detection2DArray(
+        header=header,
+        detections=[
+            Detection2D(
+                header=header,
+                results=[hypothesis(detections, row)],
+                bbox=box_message(detections.boxes_xyxy[row]),
+                id=track_id(detections, row),
+            )
+            for row in range(len(detections))
+        ],
+    )
+
+
+def hypothesis(detections: Detections, row: int) -> ObjectHypothesisWithPose:
+    label, score = detections.labels[row], float(detections.scores[row])
+    return ObjectHypothesisWithPose(hypothesis=ObjectHypothesis(class_id=label, score=score))
+
+
+def track_id(detections: Detections, row: int) -> str:
+    track = detections.track_ids[row]
+    return "" if track == NO_TRACK else str(track)

@@ -1,0 +1,157 @@
+"""The `detector` node: publishes the taught objects that it sees in each camera frame."""
+
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass, VisionInfo
+
+from fewshot_detection_ros import msg
+from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.drawing import annotate
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.nodes.conversions import detections_message, image_message
+from fewshot_detection_ros.nodes.live import LiveDetector, Shot
+from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, ManagedNode
+from fewshot_detection_ros.nodes.parameters import declare
+from fewshot_detection_ros.nodes.running import run
+from fewshot_detection_ros.nodes.settings import DepthSettings, OutputSettings
+from fewshot_detection_ros.nodes.shared import shared_networks
+from fewshot_detection_ros.nodes.spatial import SpatialOutput
+from fewshot_detection_ros.settings import DetectionSettings, NetworkSettings
+from fewshot_detection_ros.sources import encodings
+from fewshot_detection_ros.srv import Detect
+
+if TYPE_CHECKING:
+    from fewshot_detection_ros.learning.detector import Detector
+
+NOTHING_TAUGHT = "nothing has been taught yet"
+
+
+class DetectorNode(ManagedNode):
+    def __init__(self, **options: Any) -> None:
+        super().__init__("detector", **options)
+        declare(self, DetectionSettings, live=["threshold"])
+        self._network_settings = declare(self, NetworkSettings)
+        self._output = declare(self, OutputSettings)
+        self._depth_transport = declare(self, DepthSettings).depth_transport
+
+    @property
+    def _threshold(self) -> float:
+        return float(self.get_parameter("threshold").value)
+
+    def configure(self) -> None:
+        self._networks = shared_networks(self._network_settings)
+        self._detector: Detector | None = None
+        self._unheard: Any = None  # the last image, if nobody was listening
+        self._answered = 0
+        self._delays_s: deque[float] = deque(maxlen=30)
+        self._detections = self.publisher(Detection2DArray, "detections")
+        self._debug_images = self.publisher(Image, "debug_image", NEWEST)
+        self._label_infos = self.publisher(LabelInfo, "label_info", LATCHED)
+        self._vision_infos = self.publisher(VisionInfo, "vision_info", LATCHED)
+        self._models = self.input(msg.Model, "model", self._on_model, LATCHED)
+        self._spatial = SpatialOutput(self, self._depth_transport, self._output.target_frame)
+        self._live = LiveDetector(self._detect, self._answer, self.complain, self._output.tracking)
+        self.resources.callback(self._live.networks.close)
+        self._requests = self.resources.enter_context(ThreadPoolExecutor(1, "detect"))
+        self._images = self.image_input("image", self.settings.image_transport, self._on_image)
+        self.service(Detect, "detect", self._on_detect)
+
+    def tick(self) -> None:
+        unheard, self._unheard = self._unheard, None
+        if unheard and self._wanted():  # a new client's image may overtake its subscription
+            self._on_image(unheard)
+        if self._detector and self._announced_threshold != self._threshold:
+            self._announce(self._detector)
+        silent = [self._images, *([] if self._models.received else [self._models])]
+        problems = [each.why_silent() for each in silent if each.silent] + self._spatial.problems()
+        if self._detector and not self._detector.model.labels:
+            problems.append(NOTHING_TAUGHT)
+        networks, delays_s = self._live.networks, self._delays_s.copy()
+        self.health.report(
+            problems,
+            {**self.counts(), "detections": self._answered, "network passes": networks.finished},
+            {
+                "delay (ms)": f"{1000 * median(delays_s):.0f}" if delays_s else "",
+                "dropped frames": self._live.unanswered,
+                "model version": self._detector.model.version if self._detector else 0,
+                "device": self._networks.description,
+            },
+        )
+
+    def _on_model(self, message: msg.Model) -> None:
+        from fewshot_detection_ros.learning.detector import Detector
+        from fewshot_detection_ros.learning.model import Model
+
+        self._detector = Detector(self._networks, Model.from_bytes(message.data.tobytes()))
+        self._announce(self._detector)
+        model = self._detector.model
+        self.get_logger().info(f"model {model.version} knows {len(model.labels)} objects")
+
+    def _announce(self, detector: "Detector") -> None:
+        model, header = detector.model, Header(stamp=self.get_clock().now().to_msg())
+        classes = [
+            VisionClass(class_id=n, class_name=label) for n, label in enumerate(model.labels)
+        ]
+        self._announced_threshold = self._threshold
+        self._label_infos.publish(
+            LabelInfo(header=header, class_map=classes, threshold=self._threshold)
+        )
+        self._vision_infos.publish(
+            VisionInfo(
+                header=header,
+                method=f"fewshot_detection_ros: {model.head_name}",
+                database_location=self._models.topic,
+                database_version=model.version,
+            )
+        )
+
+    def _wanted(self) -> bool:
+        publishers = self._detections, self._debug_images
+        return self._spatial.wanted or any(each.get_subscription_count() for each in publishers)
+
+    def _on_image(self, image: Any) -> None:
+        self._unheard = None if self._wanted() else image
+        if self._unheard is None:
+            received_at = time.monotonic()
+            self._live.add(Shot(image.header, encodings.image_rgb(image), received_at))
+
+    def _detect(self, image_rgb: Array) -> Detections:
+        detector = self._detector
+        return detector.detect(image_rgb, self._threshold) if detector else Detections.empty()
+
+    def _answer(self, shot: Shot, found: Detections) -> None:
+        if not self.active:
+            return
+        # Tracks may date from before an object was forgotten, or the threshold raised.
+        known = set(self._detector.model.labels if self._detector else ())
+        still_known = np.array([label in known for label in found.labels], bool)
+        found = found[still_known & (found.scores >= self._threshold)]
+        self._detections.publish(detections_message(shot.header, found))
+        self._answered += 1
+        self._delays_s.append(time.monotonic() - shot.received_at)
+        self._spatial.publish(shot, found)
+        if self._debug_images.get_subscription_count():
+            self._debug_images.publish(image_message(shot.header, annotate(shot.image_rgb, found)))
+
+    async def _on_detect(self, request: Detect.Request) -> dict[str, Any]:
+        threshold = self._threshold if request.threshold < 0 else request.threshold
+        DetectionSettings(threshold)  # checks the range
+        image_rgb, detector = encodings.image_rgb(request.image), self._detector
+        if detector is None or not detector.model.labels:
+            raise FewshotError(NOTHING_TAUGHT if detector else self._models.why_silent())
+        found = await self.result_of(self._requests.submit(detector.detect, image_rgb, threshold))
+        return {
+            "detections": detections_message(request.image.header, found),
+            "model_version": detector.model.version,
+        }
+
+
+def main() -> None:
+    run(DetectorNode)

@@ -1,0 +1,167 @@
+"""`ManagedNode`: the lifecycle, topics and diagnostics that the three nodes have in common."""
+
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import rclpy.task
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from sensor_msgs.msg import CompressedImage, Image
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.nodes.health import Health
+from fewshot_detection_ros.nodes.inputs import Input
+from fewshot_detection_ros.nodes.parameters import declare
+from fewshot_detection_ros.nodes.settings import NodeSettings
+
+T = TypeVar("T")
+
+NEWEST = QoSProfile(depth=2)  # a node that falls behind skips pictures, and does not lag
+QUEUED = QoSProfile(depth=10)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class ManagedNode(LifecycleNode):
+    """Callbacks run on one thread and must be quick; slow work is awaited through `result_of`."""
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.settings = declare(self, NodeSettings)
+        self.health = Health(self)
+        self.active = False
+        self.inputs: list[Input] = []
+        self.resources = ExitStack()  # what `configure` made, undone in reverse on cleanup
+        self.concurrent = ReentrantCallbackGroup()
+
+    def configure(self) -> None:
+        """Loads what the node needs, and makes its topics and services."""
+        raise NotImplementedError
+
+    def pause(self) -> None:
+        """Ends the work under way, once the node is no longer active."""
+
+    def tick(self) -> None:
+        """Called every second while active, to report to `health`."""
+        raise NotImplementedError
+
+    def publisher(self, kind: type, topic: str, qos: QoSProfile = QUEUED) -> Publisher:
+        publisher = self.create_publisher(
+            kind,
+            topic,
+            QoSProfile(depth=qos.depth, durability=qos.durability),  # overrides write to it
+            qos_overriding_options=QoSOverridingOptions.with_default_policies(),
+        )
+        self.resources.callback(self.destroy_publisher, publisher)
+        return publisher
+
+    def input(
+        self, kind: type, topic: str, on_message: Callable[[Any], None], qos: QoSProfile = QUEUED
+    ) -> Input:
+        """Messages are ignored while inactive, except latched ones, which would not come again."""
+
+        def receive(message: Any) -> None:
+            if self.active or qos.durability == DurabilityPolicy.TRANSIENT_LOCAL:
+                on_message(message)
+
+        made = Input(self, kind, topic, receive, self.health.refuse, qos)
+        self.inputs.append(made)
+        self.resources.callback(self.inputs.remove, made)
+        self.resources.callback(made.close)
+        return made
+
+    def image_input(
+        self,
+        topic: str,
+        transport: str,
+        on_message: Callable[[Any], None],
+        qos: QoSProfile = NEWEST,
+    ) -> Input:
+        """Names follow image_transport. A topic remapped straight to a compressed one works too."""
+        resolved = self.resolve_topic_name(topic)
+        if resolved.endswith(("/compressed", "/compressedDepth")):
+            return self.input(CompressedImage, topic, on_message, qos)
+        if transport == "raw":
+            return self.input(Image, topic, on_message, qos)
+        return self.input(CompressedImage, f"{resolved}/{transport}", on_message, qos)
+
+    def service(self, kind: Any, name: str, handle: Callable[[Any], Any]) -> None:
+        """`handle` is a coroutine from a request to the response's fields, besides `success`."""
+
+        async def respond(request: Any, _: Any) -> Any:
+            return kind.Response(**await self.attempt(handle, request))
+
+        service = self.create_service(kind, name, respond, callback_group=self.concurrent)
+        self.resources.callback(self.destroy_service, service)
+
+    async def attempt(self, handle: Callable[[Any], Any], request: Any) -> dict[str, Any]:
+        """A response's fields. Whatever goes wrong, the caller gets an answer that says so."""
+        try:
+            if not self.active:
+                raise FewshotError(f"{self.get_name()} is not active")
+            return {"success": True, **await handle(request)}
+        except Exception as error:
+            return {"success": False, "message": self.explain(error)}
+
+    async def result_of(self, work: "Future[T]") -> T:
+        """Waits for another thread's work, while the node goes on with its other callbacks."""
+        finished = rclpy.task.Future(executor=self.executor)
+
+        def wake(_: object) -> None:
+            finished.set_result(None)
+            self.executor.wake()
+
+        work.add_done_callback(wake)
+        await finished
+        return work.result()
+
+    def explain(self, error: BaseException) -> str:
+        """One line about an error. One that is not the user's doing is also logged in full."""
+        if isinstance(error, FewshotError):
+            return str(error)
+        self.get_logger().error("".join(traceback.format_exception(error)))
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+
+    def complain(self, error: Exception) -> None:
+        self.health.refuse(self.explain(error))
+
+    def counts(self) -> dict[str, int]:
+        return {each.topic: each.received for each in self.inputs}
+
+    def on_configure(self, _: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            self.configure()
+        except Exception as error:
+            self.get_logger().error(self.explain(error))
+            self.resources.close()
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, _: LifecycleState) -> TransitionCallbackReturn:
+        self.active = True
+        # A steady clock, so that a node waiting for a simulation's /clock still says so.
+        self._ticks = self.create_timer(
+            1.0, self.tick, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
+        self.get_logger().info("ready")
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, _: LifecycleState | None = None) -> TransitionCallbackReturn:
+        if self.active:
+            self.active = False
+            self.destroy_timer(self._ticks)
+            self.pause()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, _: LifecycleState | None = None) -> TransitionCallbackReturn:
+        self.on_deactivate()
+        self.resources.close()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_cleanup

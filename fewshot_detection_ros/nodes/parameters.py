@@ -1,0 +1,73 @@
+"""ROS parameters, with descriptions and ranges, from the settings' dataclasses."""
+
+from collections.abc import Collection
+from dataclasses import Field, fields, replace
+from typing import Any, TypeVar
+
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
+from rclpy.exceptions import ParameterException
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+def declare(node: Node, group: type[S], live: Collection[str] = (), **defaults: Any) -> S:
+    """Declares a group's settings and returns them as given. Only those in `live` can change."""
+    values = {}
+    for field in fields(group):
+        descriptor = _descriptor(field, read_only=field.name not in live)
+        try:
+            default = defaults.get(field.name, field.default)
+            given = node.declare_parameter(field.name, default, descriptor)
+        except ParameterException as error:
+            raise FewshotError(str(error)) from error
+        values[field.name] = _typed(given, field.default)
+    settings = group(**values)
+
+    def check(changes: list[Parameter]) -> SetParametersResult:
+        try:
+            replace(
+                settings, **{p.name: _typed(p, values[p.name]) for p in changes if p.name in live}
+            )
+        except FewshotError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(check)
+    return settings
+
+
+def _descriptor(field: Field[Any], read_only: bool) -> ParameterDescriptor:
+    descriptor = ParameterDescriptor(
+        description=field.metadata["description"],
+        read_only=read_only,
+        dynamic_typing=isinstance(field.default, float),  # people write 1 for 1.0
+    )
+    if choices := field.metadata["choices"]:
+        descriptor.additional_constraints = f"One of {', '.join(choices)}."
+    if between := field.metadata["between"]:
+        low, high = between
+        if isinstance(field.default, float):
+            descriptor.floating_point_range = [
+                FloatingPointRange(from_value=float(low), to_value=float(high))
+            ]
+        else:
+            descriptor.integer_range = [IntegerRange(from_value=low, to_value=high, step=1)]
+    return descriptor
+
+
+def _typed(given: Parameter, like: Any) -> Any:
+    if not isinstance(like, float):
+        return given.value
+    if given.type_ not in (Parameter.Type.INTEGER, Parameter.Type.DOUBLE):
+        raise FewshotError(f"{given.name} must be a number, not {given.value!r}")
+    return float(given.value)

@@ -1,0 +1,82 @@
+"""Runs nodes until Ctrl-C, each on a thread of its own."""
+
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import TransitionCallbackReturn
+from rclpy.signals import SignalHandlerOptions
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.nodes.managed import ManagedNode
+
+LAST_ANSWERS_S = 0.2  # for callers to hear that their lesson was abandoned
+
+
+def run(*kinds: Callable[[], ManagedNode]) -> None:
+    """Exits with status 1 and one line if a node cannot start."""
+    logging.basicConfig(format="[%(levelname)s] [%(name)s]: %(message)s")
+    logging.getLogger("fewshot_detection_ros").setLevel(logging.INFO)
+    # rclpy's own handler would end communication before the nodes had finished with it.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _interrupt)
+        with spinning([kind() for kind in kinds]):
+            while True:
+                time.sleep(0.5)  # Python handles a signal only when this thread wakes
+    except KeyboardInterrupt:
+        pass
+    except FewshotError as error:
+        sys.exit(f"Error: {error}")
+    finally:
+        rclpy.shutdown()
+
+
+@contextmanager
+def spinning(nodes: Sequence[ManagedNode]) -> Iterator[None]:
+    """Starts the nodes, and at the end lets them finish and destroys them."""
+    stop = threading.Event()
+    with ExitStack() as stack:
+        for node in nodes:
+            stack.callback(node.destroy_node)
+            stack.callback(node.on_cleanup)
+            if node.settings.autostart:
+                if node.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                    sys.exit(1)  # the node has logged why
+                node.trigger_activate()
+        for node in nodes:
+            executor = SingleThreadedExecutor(context=node.context)
+            executor.add_node(node)
+            thread = threading.Thread(target=_spin, args=(node, executor, stop))
+            stack.callback(executor.shutdown)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(executor.create_task, lambda: None)  # ends the wait in spin_once
+            stack.callback(stop.set)
+        yield
+
+
+def _spin(node: ManagedNode, executor: SingleThreadedExecutor, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            executor.spin_once(timeout_sec=1.0)
+        except Exception as error:  # a fault in one callback must not blind the robot
+            node.complain(error)
+    node.on_deactivate()
+    deadline = time.monotonic() + LAST_ANSWERS_S
+    while time.monotonic() < deadline:
+        executor.spin_once(timeout_sec=0.05)
+
+
+def _interrupt(*_: object) -> None:
+    # A terminal and `ros2 launch` each send SIGINT. A further SIGTERM ends the process at once.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    raise KeyboardInterrupt

@@ -1,0 +1,35 @@
+"""The settings that only nodes have."""
+
+from dataclasses import dataclass
+
+from fewshot_detection_ros.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class NodeSettings(Settings):
+    autostart: bool = setting(True, "Configure and activate at once, with no lifecycle manager.")
+    image_transport: str = setting(
+        "raw", "How `image` and `right/image` are sent.", choices=("raw", "compressed")
+    )
+
+
+@dataclass(frozen=True)
+class DepthSettings(Settings):
+    depth_transport: str = setting(
+        "raw", "How `depth` is sent.", choices=("raw", "compressedDepth")
+    )
+
+
+@dataclass(frozen=True)
+class SourceSettings(Settings):
+    source: str = setting(
+        "depth",
+        "Where distance comes from; stereo matches `image` with `right/image`.",
+        choices=("depth", "disparity", "stereo"),
+    )
+
+
+@dataclass(frozen=True)
+class OutputSettings(Settings):
+    tracking: bool = setting(True, "Answer every frame, by tracking between network passes.")
+    target_frame: str = setting("", "The TF frame of 3D detections; empty keeps the camera's.")

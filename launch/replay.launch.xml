@@ -1,0 +1,17 @@
+<launch>
+  <arg name="bag" description="An mcap, sqlite3 or ROS 1 bag."/>
+  <arg name="rate" default="1.0" description="Playback speed."/>
+  <arg name="loop" default="false" description="Start again at the end."/>
+
+  <!-- Its arguments, such as image and memory, can be given to this file too. -->
+  <include file="$(dirname)/fewshot.launch.xml">
+    <arg name="use_sim_time" value="true"/>
+  </include>
+
+  <node pkg="fewshot_detection_ros" exec="replay" output="screen">
+    <param name="bag" value="$(var bag)" type="str"/>
+    <param name="rate" value="$(var rate)" type="float"/>
+    <param name="loop" value="$(var loop)"/>
+    <param name="wait" value="300.0"/>  <!-- at most, for the networks to load -->
+  </node>
+</launch>

@@ -1,0 +1,144 @@
+"""Real nodes over real DDS. Most run inside the test's process, which saves importing torch."""
+
+import itertools
+import threading
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+
+import cv2
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from fewshot_detection_ros.srv import Teach
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
+
+from benchmarks.rig import Client, ros_context, until
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.nodes.conversions import box_message, detections_message, image_message
+from fewshot_detection_ros.nodes.running import spinning
+from fewshot_detection_ros.nodes.shared import shared_networks
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="package")
+def context():
+    with ros_context() as made:
+        yield made
+
+
+@pytest.fixture
+def namespace():
+    return f"/robot_{next(_numbers)}"
+
+
+@pytest.fixture
+def client(context, namespace):
+    with Client(context, namespace) as made:
+        yield made
+
+
+@pytest.fixture(scope="package")
+def network_parameters(tiny_settings):
+    kept_loaded = shared_networks(tiny_settings)
+    yield asdict(tiny_settings)
+    del kept_loaded
+
+
+@pytest.fixture
+def start(context, namespace, network_parameters, tmp_path):
+    """Starts nodes with the tiny networks and a new memory. `start.stop()` ends them all."""
+    with ExitStack() as stack:
+
+        def start(*kinds, namespace=namespace, remap=(), **parameters):
+            given = {"memory": str(tmp_path / "memory"), "threshold": 0.0, **network_parameters}
+            options = {
+                "context": context,
+                "namespace": namespace,
+                "cli_args": ["--ros-args", *(word for rule in remap for word in ("-r", rule))],
+                "parameter_overrides": [
+                    Parameter(name, value=value) for name, value in (given | parameters).items()
+                ],
+            }
+            nodes = [kind(**options) for kind in kinds]
+            stack.enter_context(spinning(nodes))
+            return nodes
+
+        start.stop = stack.close
+        yield start
+
+
+class Stage:
+    """A patterned object before a plain wall, as seen by a camera and boxed by a teacher."""
+
+    BOX = np.array([60.0, 40.0, 120.0, 100.0])
+
+    def __init__(self, client):
+        self.client = client
+
+    def picture(self, seed=0, shift=0):
+        pattern = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
+        image_rgb = np.full((144, 192, 3), 120, np.uint8)
+        image_rgb[40:100, 60 + shift : 120 + shift] = cv2.resize(pattern, (60, 60))
+        return image_rgb
+
+    def image(self, seed=0, shift=0):
+        return image_message(self.client.header(), self.picture(seed, shift))
+
+    def request(self, label, seed=0):
+        return {"label": label, "images": [self.image(seed)], "boxes": [box_message(self.BOX)]}
+
+    def teach(self, label, seed=0):
+        answer = self.client.call(Teach, "teach", **self.request(label, seed))
+        assert answer.success, answer.message
+        return answer
+
+    @contextmanager
+    def showing(self, boxes=True, box_offset_s=0):
+        """Streams frames whose stamps run ten times too fast, so that lessons are short."""
+        images = self.client.advertise(Image, "image")
+        teacher = boxes and self.client.advertise(Detection2DArray, "teacher_box")
+        stop = threading.Event()
+
+        def stream():
+            for number in itertools.count(1):
+                shift = abs(number % 40 - 20)
+                image = self.image(shift=shift)
+                image.header.stamp.sec, image.header.stamp.nanosec = divmod(
+                    number * 3 * 10**8, 10**9
+                )
+                images.publish(image)
+                if teacher:
+                    image.header.stamp.sec += box_offset_s
+                    box = Detections.of(np.add(self.BOX, [shift, 0, shift, 0]), [""])
+                    teacher.publish(detections_message(image.header, box))
+                if stop.wait(0.03):
+                    return
+
+        thread = threading.Thread(target=stream)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+@pytest.fixture
+def stage(client):
+    return Stage(client)
+
+
+@pytest.fixture
+def diagnosis(client):
+    """`diagnosis(node, words)` waits for a status that holds the words, and gives its values."""
+    heard = client.listen(DiagnosticArray, "/diagnostics", wait=False, keep=lambda m: m.status[0])
+
+    def diagnosis(node, words):
+        name = f"{client.get_namespace()}/{node}"
+        found = until(lambda: [s for s in heard if s.name == name and words in s.message], 30)
+        return {"message": found[-1].message, **{v.key: v.value for v in found[-1].values}}
+
+    return diagnosis
