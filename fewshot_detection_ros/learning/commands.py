@@ -16,7 +16,7 @@ Kind = Literal["teach", "forget", "not", "none", "undo", "stop"]
 _OPENING = r"(?:(?:ok|okay|hey|robot|please|now|no|and|look)[,.!:]? )*"
 _CLOSING = r"(?:,? please)?"
 _THIS = r"(?:this one|that one|this|that|these|those|it|here)"
-_IS = r"(?: is| are|['’]s)"
+_IS = r"(?: is| are|['\u2019]s)"
 _ARTICLE = r"(?:a|an|the|my|your|our|some|another) "
 _LABEL = rf"(?:{_ARTICLE})?(?P<label>.+?)"
 _PHRASES: dict[Kind, str] = {  # the first that fits wins
@@ -24,9 +24,11 @@ _PHRASES: dict[Kind, str] = {  # the first that fits wins
     "undo": r"undo(?: it| that| the last lesson)?|forget (?:that|the last lesson)",
     "none": rf"none of (?:these|those|this|them)(?: are| is)?(?: mine| yours)?"
     rf"|(?:there{_IS} )?nothing here|{_THIS}{_IS} (?:nothing|the background)",
-    "not": rf"{_THIS}(?:{_IS} not| (?:is|are)n['’]?t) {_LABEL}",
+    "not": rf"{_THIS}(?:{_IS} not| (?:is|are)n['\u2019]?t) {_LABEL}",
     "forget": rf"forget (?:about )?{_LABEL}",
-    "teach": rf"(?:{_THIS}{_IS}(?: called| also)?|(?:learn|teach|remember)(?: this as)?) {_LABEL}",
+    # Without an article only "this is" names a thing: "that is great" is mere talk.
+    "teach": rf"(?:{_THIS}{_IS}(?: called|(?: also)?(?= {_ARTICLE}))|(?:this|these){_IS}"
+    rf"|learn|teach|(?:learn|remember) this as) {_LABEL}",
 }
 _NOT_A_NAME = {"a", "an", "the", "my", "not", "this", "that", "it"}  # left by a cut-off sentence
 

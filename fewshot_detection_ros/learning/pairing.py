@@ -48,13 +48,17 @@ class Pairer(Generic[A, B]):
         self._second.add(stamp_ns, item)
         return self._pairs()
 
-    def _pairs(self) -> list[tuple[A, B]]:
+    def finish(self) -> list[tuple[A, B]]:
+        """The pairs that were held back in case a nearer stamp followed."""
+        return self._pairs(ended=True)
+
+    def _pairs(self, ended: bool = False) -> list[tuple[A, B]]:
         pairs = []
-        while (match := self._match()) is not None:
+        while (match := self._match(ended)) is not None:
             pairs.append((self._first.take(match[0]), self._second.take(match[1])))
         return pairs
 
-    def _match(self) -> tuple[int, int] | None:
+    def _match(self, ended: bool) -> tuple[int, int] | None:
         """Where the next pair waits in each stream, if it is certain yet."""
         first, second = self._first, self._second
         if not first.waiting or not second.waiting:
@@ -71,5 +75,5 @@ class Pairer(Generic[A, B]):
             return None
         # Of equals the newest wins, for a camera whose clock stands still.
         gap_ns, later_ns, row, column = min(near, key=lambda n: (n[0], n[1], -n[2], -n[3]))
-        both_have_passed = min(first.latest_ns, second.latest_ns) >= later_ns
+        both_have_passed = ended or min(first.latest_ns, second.latest_ns) >= later_ns
         return (row, column) if gap_ns <= SAME_INSTANT_NS or both_have_passed else None

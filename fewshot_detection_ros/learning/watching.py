@@ -14,12 +14,14 @@ from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.commands import Command
 from fewshot_detection_ros.learning.pairing import TOLERANCE_NS, WAITING, Pairer
 from fewshot_detection_ros.limits import check_lesson_length, clean_label
+from fewshot_detection_ros.perception.following import Follower
 
 DEFAULT_FRAMES = 20
 CORRECTION_FRAMES = 5
 DEFAULT_TIMEOUT_S = 30.0
 # Ten seconds to turn the object, at about the pace at which a small CPU studies the frames.
 INTERVAL_S = 0.5
+TIMEOUT_MARGIN = 3  # frames are packed to fit in the timeout this many times
 UNSTAMPED_PERIOD_S = 0.1  # what an image counts for when its stamp does not advance
 LONE_BOX_S = 1.0  # a box with no other after it for this long is followed
 
@@ -49,7 +51,8 @@ class Watch:
         self.label = None if label is None else clean_label(label)
         self.wanted = frames or DEFAULT_FRAMES
         self.collected = 0
-        self._interval_s = min(INTERVAL_S, (timeout_s or DEFAULT_TIMEOUT_S) / 3 / self.wanted)
+        length_s = (timeout_s or DEFAULT_TIMEOUT_S) / TIMEOUT_MARGIN
+        self._interval_s = min(INTERVAL_S, length_s / self.wanted)
         self._due_s = 0.0
         self._pairer = Pairer[_Image, Array]()
         self._recent: deque[_Image] = deque(maxlen=WAITING)
@@ -126,8 +129,6 @@ class Watch:
 
     def _followed(self, newest: _Image) -> list[Frame]:
         """Frames boxed by following a lone box, catching up on the images since it at first."""
-        from fewshot_detection_ros.perception.following import Follower
-
         if self._lone_box is None or not self.collected:
             return []
         start, start_xyxy = self._lone_box

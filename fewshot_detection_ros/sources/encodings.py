@@ -37,6 +37,7 @@ _PACKED_YUV = {
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 _CODECS = ("JPEG", "PNG", "TIFF", "WEBP")
+_END_OF_JPEG = b"\xff\xd9"
 _DEPTH_HEADER = struct.Struct("<iff")  # a format number, then A and B of depth = A / (value - B)
 
 
@@ -48,7 +49,7 @@ def image_rgb(message: Any) -> Array:
     if encoding in _PACKED_YUV:
         return _packed_yuv_rgb(_pixels(message, "u1", 2), encoding)
     if encoding in _PLANAR_YUV:
-        return _planar_yuv_rgb(message, _PLANAR_YUV[encoding])
+        return cv2.cvtColor(_planes(message, 1.5)[:, : message.width], _PLANAR_YUV[encoding])
     if encoding == "nv24":
         return _nv24_rgb(message)
     if opencv_type := re.fullmatch(r"(8|16)uc([134])", encoding):
@@ -58,6 +59,12 @@ def image_rgb(message: Any) -> Array:
         raise FewshotError(f"the image encoding {message.encoding[:40]!r} is not one of a picture")
     channels = _LAYOUTS[named[1]][0]
     return _to_rgb(_pixels(message, "u1" if named[2] == "8" else "u2", channels), named[1])
+
+
+def is_depth(message: Any) -> bool:
+    """Whether an `Image` or `CompressedImage` says that it is depth; mono16 may be either."""
+    encoding = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
+    return encoding.lower() in _DEPTH_TYPES and encoding != "mono16"
 
 
 def depth_m(message: Any) -> Array:
@@ -101,10 +108,10 @@ def _bytes(message: Any) -> Array:
     return np.frombuffer(message.data, np.uint8)
 
 
-def _rows(message: Any, count: int, row_bytes: int) -> Array:
-    """(count, step) the bytes of an `Image`'s first rows, padding and all."""
+def _rows(message: Any, count: int, step: int, row_bytes: int) -> Array:
+    """(count, step) the bytes of an `Image`'s rows, padding and all."""
     check_picture_size(message.width, message.height)
-    data, step = _bytes(message), message.step
+    data = _bytes(message)
     size = f"the {message.width}x{message.height} {message.encoding} image"
     if step < row_bytes:
         raise FewshotError(f"{size} needs rows of {row_bytes} bytes, but its step is {step}")
@@ -119,8 +126,10 @@ def _pixels(message: Any, sample_type: str, channels: int) -> Array:
     """(height, width, channels) in this machine's byte order."""
     stored = np.dtype((">" if message.is_bigendian else "<") + sample_type)
     row_bytes = message.width * channels * stored.itemsize
-    rows = np.ascontiguousarray(_rows(message, message.height, row_bytes)[:, :row_bytes])
-    pixels = rows.view(stored).reshape(message.height, message.width, channels)
+    rows = _rows(message, message.height, message.step, row_bytes)[:, :row_bytes]
+    pixels = (
+        np.ascontiguousarray(rows).view(stored).reshape(message.height, message.width, channels)
+    )
     return pixels.astype(sample_type, copy=False)
 
 
@@ -143,20 +152,26 @@ def _packed_yuv_rgb(pixels: Array, encoding: str) -> Array:
     return cv2.cvtColor(pixels, _PACKED_YUV[encoding])
 
 
-def _planar_yuv_rgb(message: Any, conversion: int) -> Array:
-    """A plane of brightness, then one of colour with half as many rows."""
-    width, rows = message.width, message.height
-    if len(message.data) != rows * message.step or rows % 3:  # else `height` counts both planes
-        rows += rows // 2
-    if width % 2 or rows % 3:
+def _planes(message: Any, rows_per_row: float) -> Array:
+    """(rows, step) of a planar image, whose colour adds rows that `height` does not count.
+
+    Some drivers keep `height * step` equal to the data's length, by enlarging one of the two.
+    """
+    rows, step = int(message.height * rows_per_row), message.step
+    if len(message.data) == message.height * step:
+        if step == message.width * rows_per_row:
+            step = message.width
+        else:
+            rows = message.height
+    if rows % 3 or (message.width % 2 and rows_per_row != 3):
         raise FewshotError(f"an {message.encoding} image must have an even width and height")
-    return cv2.cvtColor(_rows(message, rows, width)[:, :width], conversion)
+    return _rows(message, rows, step, message.width)
 
 
 def _nv24_rgb(message: Any) -> Array:
     """A plane of brightness, then one with U and V for every pixel, in rows twice as long."""
-    width, height = message.width, message.height
-    rows = _rows(message, 3 * height, width)
+    rows = _planes(message, 3)
+    width, height = message.width, len(rows) // 3
     brightness = rows[:height, :width]
     colour = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
     # OpenCV reads video-range YUV only when subsampled, so each pixel is doubled to a YUYV pair.
@@ -173,7 +188,7 @@ def _compressed_rgb(message: Any) -> Array:
     layout = _OPENCV_LAYOUTS[pixels.shape[2]]
     mosaic = original.strip().rstrip("168")
     if layout == "mono" and mosaic.startswith("bayer") and mosaic in _LAYOUTS:
-        layout = mosaic
+        layout = "mono" if "mono" in transport else mosaic  # ROS 2 makes it grey for JPEG
     elif layout != "mono" and "compressed rgb" in transport:
         layout = layout.replace("bgr", "rgb")
     return _to_rgb(pixels, layout)
@@ -198,8 +213,12 @@ def _compressed_depth(message: Any) -> Array:
 def _decompress(data: Array) -> Array:
     """(height, width, channels) as stored. The size is checked before any pixel is decoded."""
     try:
-        check_picture_size(*Image.open(io.BytesIO(data.data), formats=_CODECS).size)
-        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
+        stream = io.BytesIO(data.data)
+        header = Image.open(stream, formats=_CODECS)
+        check_picture_size(*header.size)
+        # OpenCV 4 would make up the rest of a JPEG that has lost its end.
+        whole = header.format != "JPEG" or _END_OF_JPEG in stream.read()
+        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if whole else None
     except Image.DecompressionBombError as error:
         raise FewshotError("the compressed image has too many pixels") from error
     except (OSError, ValueError, cv2.error):

@@ -64,7 +64,7 @@ def detections(message: Any) -> Detections:
     """A `Detection2DArray`, with each box's best hypothesis; the label is "" where it has none."""
     if len(message.detections) > MAX_BOXES:
         raise FewshotError(f"a message may hold {MAX_BOXES:,} boxes, not {len(message.detections)}")
-    named = [_best_hypothesis(detection.results) for detection in message.detections]
+    named = [best_hypothesis(detection) for detection in message.detections]
     tracks = [getattr(detection, "id", "") for detection in message.detections]
     return Detections.of(
         [box_xyxy(detection.bbox) for detection in message.detections],
@@ -74,12 +74,13 @@ def detections(message: Any) -> Detections:
     )
 
 
-def _best_hypothesis(results: Any) -> tuple[float, str]:
+def best_hypothesis(detection: Any) -> tuple[float, str]:
+    """A `Detection2D`'s score and label."""
     hypotheses = [
         (result.hypothesis.score, result.hypothesis.class_id)
         if hasattr(result, "hypothesis")
         else (result.score, str(result.id))  # ROS 1
-        for result in results
+        for result in detection.results
     ]
     score, label = max(hypotheses, default=(1.0, ""))
     if not math.isfinite(score):

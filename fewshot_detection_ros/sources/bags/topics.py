@@ -1,0 +1,117 @@
+"""Which of a bag's topics is the camera, the depth, the teacher's box and so on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.settings import Settings, setting
+from fewshot_detection_ros.sources import messages
+from fewshot_detection_ros.sources.bags.reader import Bag
+from fewshot_detection_ros.sources.bags.types import BOXES, CAMERA_INFO, DISPARITY, IMAGES, TEXT
+from fewshot_detection_ros.sources.encodings import is_depth
+
+
+@dataclass(frozen=True)
+class BagTopics(Settings):
+    """A topic left empty is found by its type and name, where only one fits."""
+
+    image: str = setting("", "The bag's topic of pictures.")
+    depth: str = setting("", "The bag's topic of depth or disparity, aligned with the pictures.")
+    teacher_box: str = setting("", "The bag's topic of boxes round the object being shown.")
+    command: str = setting("", "The bag's topic of what the teacher said.")
+    truth: str = setting("", "The bag's topic of labelled boxes.")
+
+
+class TopicFinder:
+    """Each method gives a topic of the bag, or None. It never guesses between two that fit."""
+
+    def __init__(self, bag: Bag, given: BagTopics) -> None:
+        self._bag, self.given = bag, given
+        for topic in filter(None, vars(given).values()):
+            self._existing(topic)
+
+    def image(self) -> str:
+        topic = self._find("image", IMAGES, self._is_picture, lambda name: "right" not in name)
+        return topic or self.refuse("pictures")
+
+    def depth(self) -> str | None:
+        def fits(topic: str) -> bool:
+            return self._bag.types[topic] == DISPARITY or is_depth(self._first(topic))
+
+        return self._find("depth", (*IMAGES, DISPARITY), fits, lambda name: "aligned" in name)
+
+    def teacher_box(self) -> str | None:
+        def fits(topic: str) -> bool:
+            return _is_called(topic, "teacher_box") or self._labelled(topic) is False
+
+        return self._find("teacher_box", (BOXES,), fits, lambda name: "teacher_box" in name)
+
+    def command(self) -> str | None:
+        return self._find("command", (TEXT,), lambda topic: _is_called(topic, "command"))
+
+    def truth(self) -> str | None:
+        def fits(topic: str) -> bool:  # a detector is not scored against its own recorded output
+            return not _is_called(topic, "detections") and self._labelled(topic) is True
+
+        return self._find("truth", (BOXES,), fits, lambda name: "teacher_box" not in name)
+
+    def right_image(self, left: str) -> str | None:
+        """The other half of a stereo pair, as drivers or our own nodes name it."""
+        folder, _, name = left.rpartition("/")
+        names = left.replace("left", "right"), f"{folder}/right/{name}"
+        return next((name for name in names if name != left and name in self._bag.types), None)
+
+    def camera_info(self, image: str) -> str | None:
+        """The calibration in the image's namespace, or in the nearest one above it."""
+        infos = [topic for topic, name in self._bag.types.items() if name == CAMERA_INFO]
+        beside = [topic for topic in infos if image.startswith(topic[: topic.rfind("/") + 1])]
+        return max(beside, key=lambda topic: topic.count("/"), default=None)
+
+    def refuse(self, missing: str) -> NoReturn:
+        raise FewshotError(f"{self._bag.path}: no topic of {missing}; {self._bag.listing()}")
+
+    def _find(
+        self,
+        role: str,
+        types: tuple[str, ...],
+        fits: Callable[[str], bool],
+        preferred: Callable[[str], bool] = bool,
+    ) -> str | None:
+        bag = self._bag
+        if given := getattr(self.given, role):
+            topic = self._existing(given)
+            if bag.types[topic] not in types:
+                raise FewshotError(
+                    f"{bag.path}: {topic} holds {bag.types[topic]}, so cannot be the {role} topic"
+                )
+            return topic
+        found = [topic for topic in sorted(bag.types) if bag.types[topic] in types and fits(topic)]
+        found = [topic for topic in found if topic.rpartition("/compressed")[0] not in found]
+        found = list(filter(preferred, found)) or found
+        if len(found) > 1:
+            raise FewshotError(f"{bag.path}: name the {role} topic, one of {', '.join(found)}")
+        return found[0] if found else None
+
+    def _existing(self, given: str) -> str:
+        for topic in self._bag.types:
+            if topic.strip("/") == given.strip("/"):
+                return topic
+        raise FewshotError(f"{self._bag.path}: no messages on {given}; {self._bag.listing()}")
+
+    def _first(self, topic: str) -> Any:
+        return self._bag.message(next(self._bag.records([topic])))
+
+    def _is_picture(self, topic: str) -> bool:
+        return not _is_called(topic, "debug_image") and not is_depth(self._first(topic))
+
+    def _labelled(self, topic: str) -> bool | None:
+        """Whether the topic's first box has a label; None if it has no box at all."""
+        for record in self._bag.records([topic]):
+            if boxes := self._bag.message(record).detections:
+                return bool(messages.best_hypothesis(boxes[0])[1])
+        return None
+
+
+def _is_called(topic: str, name: str) -> bool:
+    return topic.rpartition("/")[2] == name
