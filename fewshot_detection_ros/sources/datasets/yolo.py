@@ -10,6 +10,7 @@ import yaml
 
 from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.limits import clean_label
 from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, Box, Dataset, Part
 from fewshot_detection_ros.sources.files import (
     about,
@@ -49,7 +50,8 @@ def yaml_in(folder: Path) -> Path | None:
     found = [
         path
         for path in entries(folder)
-        if path.suffix.lower() in YAML_SUFFIXES and b"names" in path.read_bytes()
+        if path.suffix.lower() in YAML_SUFFIXES
+        and (path.stem.lower() in ("data", "dataset") or b"names" in path.read_bytes())
     ]
     if len(found) > 1:
         names = ", ".join(path.name for path in found)
@@ -62,7 +64,7 @@ def names_in(folder: Path) -> dict[int, str] | None:
     if description := yaml_in(folder):
         return _listed_names(description, _load(description))
     for path in filter(_is_names_file, entries(folder)):
-        return dict(enumerate(line for _, line in numbered_lines(path)))
+        return _checked_names(path, dict(enumerate(line for _, line in numbered_lines(path))))
     return None
 
 
@@ -187,7 +189,14 @@ def _listed_names(path: Path, description: dict[str, Any]) -> dict[int, str]:
         index.isdecimal() and isinstance(name, str) for index, name in names.items()
     ):
         raise FewshotError(f"{path}: `names` must list the classes, or map numbers to them")
-    return {int(index): name for index, name in names.items()}
+    return _checked_names(path, {int(index): name for index, name in names.items()})
+
+
+def _checked_names(path: Path, names: dict[int, str]) -> dict[int, str]:
+    with about(path):
+        if not names:
+            raise FewshotError("it names no classes")
+        return {index: clean_label(name) for index, name in names.items()}
 
 
 def _split(path: Path, description: dict[str, Any], split: str) -> list[Path]:

@@ -1,0 +1,57 @@
+"""Pictures with no boxes, wherever they are kept: a file, a folder, a video or a bag."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames
+from fewshot_detection_ros.sources.files import existing
+from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in, read_picture
+from fewshot_detection_ros.sources.videos import Video, is_video
+
+
+class Pictures:
+    """One picture, or a folder's in the order of their numbers. Names start as they were given."""
+
+    def __init__(self, given: str) -> None:
+        self.path = existing(given)
+        if self.path.is_dir():
+            self.names = {
+                path: os.path.join(given, path.relative_to(self.path))  # noqa: PTH118 (keeps ./)
+                for path in pictures_in(self.path)
+            }
+            if not self.names:
+                raise FewshotError(f"{given}: the folder has no pictures")
+        else:
+            picture_shape(self.path)
+            self.names = {self.path: given}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (Frame(read_picture(path), name=name) for path, name in self.names.items())
+
+
+class Recording:
+    """A bag's pictures."""
+
+    def __init__(self, path: Path, topics: BagTopics) -> None:
+        self.path, self._topics = path, topics
+        next(iter(self), None)  # a damaged bag or a missing topic is refused now
+
+    def __iter__(self) -> Iterator[Frame]:
+        return read_frames(self.path, self._topics)
+
+
+Footage = Pictures | Video | Recording
+
+
+def open_footage(given: str, topics: BagTopics) -> Footage:
+    """Frames that are read one at a time, and can be gone through again."""
+    path = existing(given)
+    if is_bag(path):
+        return Recording(path, topics)
+    return Video(path) if is_video(path) else Pictures(given)

@@ -1,0 +1,144 @@
+"""Frames with boxes, from whatever a user names: lessons to teach, and truth to test against.
+
+Each function finds what faults it can at once, before the caller spends time loading networks.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from operator import length_hint
+from typing import TypeVar
+
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array, Detections, areas, clip
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.commands import Command
+from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
+from fewshot_detection_ros.limits import MAX_OBJECTS, check_lesson_length, clean_label
+from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames, read_lessons
+from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.datasets.annotated import Dataset
+from fewshot_detection_ros.sources.datasets.folders import whole_picture
+from fewshot_detection_ros.sources.files import about, existing
+from fewshot_detection_ros.sources.footage import Footage, Pictures, open_footage
+from fewshot_detection_ros.sources.pictures import is_picture
+from fewshot_detection_ros.sources.videos import is_video
+
+T = TypeVar("T")
+Lesson = tuple[Command, Iterable[Frame]]
+
+log = logging.getLogger(__name__)
+
+
+def lessons_in(
+    source: str,
+    topics: BagTopics,
+    known_labels: Callable[[], Iterable[str]],
+    label: str | None = None,
+) -> Iterable[Lesson]:
+    """A data set as one lesson, or a bag's as they were given live. Use each before the next."""
+    path = existing(source)
+    if is_bag(path):
+        return _started(read_lessons(path, topics, label, known_labels=known_labels))
+    if is_video(path):
+        raise FewshotError(f"{source}: to teach from a video, give --label and --box")
+    if label is not None:
+        return [(Command("teach", label), shown(source, topics, label))]
+    if is_picture(path):
+        raise FewshotError(f"{source}: to teach from a picture, give --label, and perhaps --box")
+
+    dataset = read_dataset(path, "teach")
+    labels = {label for picture in dataset.pictures for label in picture.objects.labels}
+    with about(source):
+        check_lesson_length(len(dataset))
+        if not labels:
+            raise FewshotError("it has no boxes to learn from")
+        if len(labels) > MAX_OBJECTS:
+            raise FewshotError(f"it has {len(labels):,} objects; the limit is {MAX_OBJECTS}")
+    return [(Command("teach"), dataset)]
+
+
+def truth_in(source: str, topics: BagTopics) -> Iterable[Frame]:
+    """A data set's test part, or those of a bag's pictures that have labelled boxes."""
+    path = existing(source)
+    if is_bag(path):
+        return _started(read_frames(path, topics, labelled=True))
+    return read_dataset(path, "test")
+
+
+def shown(
+    source: str,
+    topics: BagTopics,
+    label: str,
+    first_box_xyxy: Sequence[float] | None = None,
+    frames: int = DEFAULT_FRAMES,
+) -> Iterable[Frame]:
+    """One object: followed from its box on the first picture, or else filling each picture."""
+    label = clean_label(label)
+    check_lesson_length(frames)
+    footage = open_footage(source, topics)
+    if first_box_xyxy is not None:
+        return _started(_spread(footage, _followed(footage, label, first_box_xyxy), frames))
+    if not isinstance(footage, Pictures):
+        raise FewshotError(f"{source}: give --box, to say where {label!r} is on the first picture")
+    check_lesson_length(len(footage))
+    return Dataset(whole_picture(path, label) for path in footage.names)
+
+
+def scenery(source: str, topics: BagTopics, frames: int = DEFAULT_FRAMES) -> Iterable[Frame]:
+    """Frames with no boxes: every picture given, or some from all through a recording."""
+    footage = open_footage(source, topics)
+    if isinstance(footage, Pictures):
+        check_lesson_length(len(footage))
+        return footage
+    check_lesson_length(frames)
+    return _spread(footage, enumerate(footage), frames)
+
+
+def _followed(
+    footage: Footage, label: str, first_box_xyxy: Sequence[float]
+) -> Iterator[tuple[int, Frame]]:
+    """Each frame in which the object is still to be seen, with its index."""
+    from fewshot_detection_ros.perception.following import Follower
+
+    frames = iter(footage)
+    first = next(frames)
+    height, width = first.image_rgb.shape[:2]
+    first_xyxy = clip(np.array(first_box_xyxy, np.float32), width, height)
+    if areas(first_xyxy) < 1:
+        raise FewshotError(f"{first.name}: the box is empty or outside its {width}x{height} pixels")
+
+    def boxed(frame: Frame, box_xyxy: Array) -> Frame:
+        return replace(frame, objects=Detections.of(box_xyxy, [label]))
+
+    yield 0, boxed(first, first_xyxy)
+    follower, lost, index = Follower(first.image_rgb, first_xyxy), 0, 0
+    for index, frame in enumerate(frames, 1):
+        if frame.image_rgb.shape != first.image_rgb.shape:
+            raise FewshotError(
+                f"{frame.name}: --box needs consecutive frames, but this one's size differs"
+            )
+        if (box_xyxy := follower.advance(frame.image_rgb)) is None:
+            lost += 1
+        else:
+            yield index, boxed(frame, box_xyxy)
+    if lost:
+        log.warning("tracking lost %r in %d of %d frames", label, lost, index + 1)
+
+
+def _spread(footage: Footage, usable: Iterable[tuple[int, Frame]], wanted: int) -> Iterator[Frame]:
+    """The first usable frame in each of `wanted` equal stretches of the footage."""
+    length = length_hint(footage) or sum(1 for _ in footage)
+    last_stretch = -1
+    for index, frame in usable:
+        if (stretch := min(index * wanted // length, wanted - 1)) > last_stretch:
+            last_stretch = stretch
+            yield frame
+
+
+def _started(items: Iterator[T]) -> Iterator[T]:
+    """The same items, with the first read now."""
+    return chain(list(islice(items, 1)), items)
