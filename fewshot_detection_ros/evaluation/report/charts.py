@@ -1,0 +1,83 @@
+"""The numbers behind the page's charts. The template draws them, so labels stay text."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.evaluation.metrics import Curve
+from fewshot_detection_ros.evaluation.results import Evaluation
+
+MAX_MATRIX_LABELS = 30
+
+
+@dataclass(frozen=True)
+class CurveLine:
+    """In a square of side 100, with y downwards as in SVG."""
+
+    points: list[tuple[float, float]]
+    at_threshold: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class ConfusionMatrix:
+    """The last row, None, is "no object", and the last column is "no answer"."""
+
+    rows: list[str | None]
+    columns: list[str | None]
+    counts: Array  # (rows, columns)
+    shares: Array  # of each row's total
+    left_out: int  # labels for which there was no room
+
+
+def curve_line(curve: Curve, threshold: float) -> CurveLine:
+    """The curve as far as its last hit, with no more points than can be seen."""
+    xy = np.stack([100 * curve.recall, 100 * (1 - curve.precision)], axis=1).round(1)
+    reported = np.count_nonzero(curve.scores >= threshold)
+    marker = tuple(xy[reported - 1].tolist()) if reported else None
+    if not curve.recall.any():
+        return CurveLine([], marker)
+    xy = xy[: curve.recall.argmax() + 1]
+    ends_of_steps = (np.diff(xy[:, 0], prepend=-1) > 0) | (np.diff(xy[:, 0], append=101) > 0)
+    points = [(0.0, xy[0, 1].item()), *map(tuple, xy[ends_of_steps].tolist())]
+    return CurveLine(list(dict.fromkeys(points)), marker)
+
+
+def confusion_matrix(evaluation: Evaluation) -> ConfusionMatrix:
+    """Of many objects, those with the most mistakes."""
+    confusion = evaluation.tally.confusion
+    every = [*sorted(evaluation.labels), *(each.label for each in evaluation.untaught)]
+
+    def mistakes(label: str) -> int:
+        return sum(n for pair, n in confusion.items() if pair.count(label) == 1)
+
+    kept = set(sorted(every, key=mistakes, reverse=True)[:MAX_MATRIX_LABELS])
+    rows = [*(label for label in every if label in kept), None]
+    columns = [label for label in rows if label is None or label in evaluation.labels]
+    counts = np.array([[confusion[was, called] for called in columns] for was in rows])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return ConfusionMatrix(rows, columns, counts, shares, len(every) - len(kept))
+
+
+def heat_rows(vectors: Array) -> list[bytes]:
+    """For each (channels,) vector, a PNG one pixel high, on one scale and in order of spread."""
+    ordered = vectors[:, np.argsort(-vectors.std(axis=0), kind="stable")]
+    low, high = np.percentile(ordered, (1, 99))
+    levels = np.clip((ordered - low) / max(high - low, 1e-9), 0, 1)
+    coloured_bgr = cv2.applyColorMap((255 * levels).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
+    return [cv2.imencode(".png", row[None])[1].tobytes() for row in coloured_bgr]
+
+
+def tsne_points(vectors: Array) -> Array:
+    """(objects, 2) places in the unit square. One or two objects have no neighbours to keep."""
+    from sklearn.manifold import TSNE
+
+    count = len(vectors)
+    if count < 3:
+        return np.stack([np.arange(1, count + 1) / (count + 1), np.full(count, 0.5)], axis=1)
+    perplexity = float(np.clip((count - 1) / 3, 1.5, 30))
+    tsne = TSNE(perplexity=perplexity, method="exact", init="random", random_state=0)
+    places = tsne.fit_transform(vectors.astype(float))
+    places -= (places.min(axis=0) + places.max(axis=0)) / 2
+    return 0.5 + places / max(np.ptp(places, axis=0).max(), 1e-9)

@@ -1,0 +1,121 @@
+"""`Evaluation`: everything that one run measured, and the figures that follow from it."""
+
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.evaluation.metrics import AveragePrecisions
+from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
+from fewshot_detection_ros.evaluation.tally import Tally
+
+
+@dataclass(frozen=True)
+class Row:
+    """The figures of one object, or of all. Shares lie in [0, 1], and are None with no true box."""
+
+    label: str
+    boxes: int
+    ap: float | None
+    ap50: float | None
+    voc07: float | None
+    recall: float | None
+    false_alarms: int
+
+
+@dataclass(frozen=True)
+class Untaught:
+    """An object in the test pictures about which the detector should have said nothing."""
+
+    label: str
+    boxes: int
+    named: int
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    labels: tuple[str, ...]  # those taught
+    head: str
+    networks: str
+    class_vectors: Array | None  # (labels, channels), for reweighting
+    threshold: float
+    detect_every: int | None  # None without tracking
+    taught_frames: int | None  # None, as is the time, for a memory that was taught earlier
+    teaching_s: float | None
+    test_frames: int
+    also_taught: int  # test frames whose pixels were in a lesson
+    detecting_s: float
+    precisions: AveragePrecisions
+    tally: Tally
+    mistakes: WorstMistakes
+
+    @property
+    def frames_per_s(self) -> float:
+        return self.test_frames / self.detecting_s
+
+    @property
+    def rows(self) -> list[Row]:
+        precisions, tally = self.precisions, self.tally
+        return [
+            Row(
+                label,
+                tally.boxes[label],
+                precisions.ap.get(label),
+                precisions.ap50.get(label),
+                precisions.voc07.get(label),
+                tally.found[label] / tally.boxes[label] if tally.boxes[label] else None,
+                tally.false_alarms[label],
+            )
+            for label in sorted(self.labels)
+        ]
+
+    @property
+    def overall(self) -> Row:
+        """Counts are summed, and shares averaged over the taught objects that have a true box."""
+        rows = self.rows
+
+        def mean(figure: str) -> float | None:
+            values = [getattr(row, figure) for row in rows if row.boxes]
+            return fmean(values) if values else None
+
+        return Row(
+            "all objects",
+            sum(row.boxes for row in rows),
+            mean("ap"),
+            mean("ap50"),
+            mean("voc07"),
+            mean("recall"),
+            sum(row.false_alarms for row in rows),
+        )
+
+    @property
+    def untaught(self) -> list[Untaught]:
+        return [
+            Untaught(label, boxes, boxes - self.tally.confusion[label, None])
+            for label, boxes in sorted(self.tally.boxes.items())
+            if label not in self.labels
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        overall = asdict(self.overall)
+        del overall["label"]
+        return {
+            "head": self.head,
+            "threshold": self.threshold,
+            "detect_every": self.detect_every,
+            "taught_frames": self.taught_frames,
+            "test_frames": self.test_frames,
+            "also_taught": self.also_taught,
+            "overall": overall,
+            "objects": [asdict(row) for row in self.rows],
+            "untaught": [asdict(each) for each in self.untaught],
+            "speed": {
+                "teaching_s": self.teaching_s,
+                "frames_per_s": self.frames_per_s,
+                "networks": self.networks,
+            },
+        }
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}"
