@@ -1,5 +1,6 @@
 """The `replay` node: publishes a bag and `/clock`, where `ros2 bag play` is not installed."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -76,7 +77,11 @@ class Player:
 
     def _wait_until_heard(self, matters: Callable[[str], bool], deadline: float) -> None:
         awaited = [publisher for topic, publisher in self._publishers.items() if matters(topic)]
-        while awaited and not any(each.get_subscription_count() for each in awaited):
+        while (
+            awaited
+            and self._settings.wait
+            and not any(each.get_subscription_count() for each in awaited)
+        ):
             if time.monotonic() > deadline:
                 names = ", ".join(each.topic_name for each in awaited)
                 self._node.get_logger().warning(f"Nothing subscribes to {names}")
@@ -110,6 +115,7 @@ def replay(given: Callable[[Node], tuple[str, ReplaySettings]], arguments: list[
         with suppress(KeyboardInterrupt), Bag(path) as bag:
             Player(node, bag, settings).play()
     finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal and `ros2 launch` each send one
         node.destroy_node()
         rclpy.shutdown()
 

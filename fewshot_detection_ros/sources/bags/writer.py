@@ -1,7 +1,7 @@
 """`DetectionsWriter`: detections as a ROS 2 bag, to play beside the one they came from."""
 
 from pathlib import Path
-from typing import Any
+from typing import Final
 
 from rosbags.rosbag2 import StoragePlugin, Writer
 
@@ -11,7 +11,7 @@ from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.sources.bags.frames import RecordedFrame
 from fewshot_detection_ros.sources.bags.types import BOXES, new_boxes, new_header, ros2_types
 
-_FORMAT_VERSION = 8  # the later one writes QoS in a way that Humble cannot read
+_FORMAT_VERSION: Final = 8  # the later one writes QoS in a way that Humble cannot read
 
 
 class DetectionsWriter:
@@ -30,7 +30,7 @@ class DetectionsWriter:
         self._topic = self._writer.add_connection("/detections", BOXES, typestore=ros2_types())
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self._writer.close()  # after an error too: what was written so far stays readable
 
     def write(self, frame: Frame, detections: Detections) -> None:
