@@ -52,10 +52,10 @@ class ClosestObject:
 
     def _choose(self, things: list[Thing]) -> Thing | None:
         """The thing shown before, unless it has gone or a closer one has come to stay."""
-        closest = min(things, key=lambda thing: thing.distance_m, default=None)
+        closest = min(things, key=_remoteness, default=None)
         chosen, before = closest, self._shown
         if before is not None and (same := _successor(before, things)):
-            rivalled = any(thing.distance_m < CLEARLY_CLOSER * same.distance_m for thing in things)
+            rivalled = min(map(_remoteness, things)) < CLEARLY_CLOSER * _remoteness(same)
             self._frames_rivalled = self._frames_rivalled + 1 if rivalled else 0
             if self._frames_rivalled < TAKEOVER_FRAMES:
                 chosen = same
@@ -67,6 +67,11 @@ class ClosestObject:
             self._frames_rivalled = 0
         self._shown, self._frames_missing = chosen, 0
         return chosen
+
+
+def _remoteness(thing: Thing) -> float:
+    """A teacher keeps the object in view, so what the picture's edge cuts off counts as farther."""
+    return thing.distance_m * (1.5 if thing.cut_off else 1.0)
 
 
 def _successor(before: Thing, things: list[Thing]) -> Thing | None:

@@ -1,139 +1,120 @@
-"""A correlation filter that finds one box again in the next picture, in under a millisecond.
+"""A correlation filter that finds one box again in the next picture.
 
-With X the spectra of the taught patch's channels, Y that of a sharp peak and Z those of a new
+With X the spectra of the learnt patch's channels, Y that of a sharp peak and Z those of a new
 patch, ridge regression over every shift of the patch answers with
 
     F⁻¹( Y · Σ conj(X) Z / (Σ |X|² + λ) )
 
-whose peak lies where the object has moved to. Both sums are running means over recent frames.
+whose peak lies where the object has moved to. X and Σ |X|² are running means over past frames.
+Cells count for as much as their colours are the object's and not its surroundings', which keeps
+the filter from holding on to a still background or leaving with something that passes in front.
 """
-
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.perception.patches import CELLS, SHADES, Patch, box_sides, cell_sides
 
-WORKING_SIDE = 640  # larger pictures are shrunk to this
-CELLS = 24  # along each side of a patch
-CELL = 4  # pixels along each side of a cell
-DIRECTIONS = 8
-MARGIN = 1.5  # a patch is wider than its box by this many mean sides
-LEARNING_RATE = 0.06
 RIDGE = 0.1  # λ, as a share of the mean power
+FILTER_RATE = 0.06  # slow, so that the box does not drift
+COLOUR_RATE = 0.1
+# A recent look, so that turning is not taken for vanishing; a settled one; and the first.
+LOOK_RATES = np.array([0.3, FILTER_RATE, 0], np.float32)
+FOREIGN = 0.1  # the weight of a cell whose colours are found only round the object
+ZOOM = 1.05
 
-_OFFSETS = np.arange(CELLS, dtype=np.float32) - (CELLS - 1) / 2
+_OFFSETS = np.abs(np.arange(CELLS, dtype=np.float32) - (CELLS - 1) / 2)
 _SHIFTS = np.fft.fftfreq(CELLS, 1 / CELLS)
 _PEAK = np.fft.rfft2(np.exp(-(_SHIFTS[:, None] ** 2 + _SHIFTS**2) / 2)).real.astype(np.float32)
 _TAPER = np.cos(np.pi * _OFFSETS / CELLS) ** 0.5
 _SEARCH_WINDOW = np.outer(_TAPER, _TAPER)
-_CELL_OF_PIXEL = np.kron(np.arange(CELLS**2).reshape(CELLS, CELLS), np.ones((CELL, CELL), int))
-
-
-@dataclass(frozen=True, eq=False)
-class Match:
-    box_xyxy: Array  # (4,)
-    likeness: float  # the correlation of what is in the box with the object: 1 is the same
-    channels: Array  # the patch round the box
 
 
 class CorrelationFilter:
     """One object's appearance."""
 
     def __init__(self, image_rgb: Array, box_xyxy: Array) -> None:
-        sides, patch = _sides(box_xyxy), _patch_sides(box_xyxy)
-        across, down = (
-            np.abs(_OFFSETS) / (CELLS / 2 * sides / patch)[:, None]
-        )  # 1 at the box's edge
-        # Learning little beyond the box keeps the filter from holding on to a still background.
+        half_cells = box_sides(box_xyxy) / cell_sides(box_xyxy) / 2
+        across, down = _OFFSETS / half_cells[:, None]  # 1 at the box's edge
         self._window = np.outer(_fade(down, 1.8), _fade(across, 1.8))
-        self._inside = np.outer(_fade(down, 1.1), _fade(across, 1.1))
-        self._appearance = _channels(image_rgb, box_xyxy)
-        self._spectra = np.fft.rfft2(self._appearance * self._window)
+        inside = np.outer(_fade(down, 1.1), _fade(across, 1.1))
+        zones = np.stack([inside, np.maximum(across, down[:, None]) > 1.1])
+        zones = zones.repeat(2, axis=1).repeat(2, axis=2).reshape(2, -1)
+        self._zones = zones / zones.sum(axis=1, keepdims=True)  # the object and its surroundings
+
+        patch = Patch.around(image_rgb, box_xyxy)
+        self._histograms = self._count_colours(patch)
+        self._looks = np.stack([patch.channels] * len(LOOK_RATES))
+        self._spectra = self._transform(patch, self._window)
         self._power = _power(self._spectra)
 
-    def find(self, image_rgb: Array, near_xyxy: Array) -> Match:
+    def find(self, image_rgb: Array, near_xyxy: Array) -> Patch:
         """The best box of the same size, up to about its own width from `near_xyxy`."""
-        spectra = np.fft.rfft2(_channels(image_rgb, near_xyxy) * _SEARCH_WINDOW)
-        shared = (self._spectra.conj() * spectra).sum(axis=0)
-        response = np.fft.irfft2(_PEAK * shared / (self._power + RIDGE * self._power.mean() + 1e-9))
-        shift = _peak_offset(response) * _patch_sides(near_xyxy) / CELLS
-        return self.compare(image_rgb, near_xyxy + np.tile(shift, 2))
+        spectra = self._transform(Patch.around(image_rgb, near_xyxy), _SEARCH_WINDOW)
+        response = np.fft.irfft2(self._gain() * (self._spectra.conj() * spectra).sum(axis=0))
+        shift = _peak_offset(response) * cell_sides(near_xyxy)
+        return Patch.around(image_rgb, near_xyxy + np.tile(shift, 2))
 
-    def compare(self, image_rgb: Array, box_xyxy: Array) -> Match:
-        channels = _channels(image_rgb, box_xyxy)
-        return Match(box_xyxy, self.likeness(channels), channels)
+    def resize(self, image_rgb: Array, patch: Patch) -> Patch:
+        """The patch, or one a little larger or smaller if that fits better."""
+        half = box_sides(patch.box_xyxy) / 2
+        boxes = (patch.box_xyxy + np.r_[-half, half] * (zoom - 1) for zoom in (ZOOM, 1 / ZOOM))
+        return max(patch, *(Patch.around(image_rgb, box) for box in boxes), key=self._fit)
 
-    def likeness(self, channels: Array) -> float:
-        known, seen = self._pattern(self._appearance), self._pattern(channels)
-        return float(known @ seen)
+    def likeness(self, patch: Patch) -> float:
+        """About 0 for something unrelated, and 1 or more for the object as it was learnt.
 
-    def learn(self, match: Match, rate: float = LEARNING_RATE) -> None:
-        spectra = np.fft.rfft2(match.channels * self._window)
-        self._appearance = self._appearance + rate * (match.channels - self._appearance)
-        self._spectra = self._spectra + rate * (spectra - self._spectra)
-        self._power = self._power + rate * (_power(spectra) - self._power)
+        Colours add only as far as they tell the object from its surroundings, so that for a
+        monochrome camera the pattern decides.
+        """
+        own, other = np.sqrt(self._count_colours(patch)[0] * self._histograms).sum(axis=1)
+        return self._correlation(patch) + 0.5 * float(own - other)
 
-    def _pattern(self, channels: Array) -> Array:
-        """The box's inside as a unit vector, less each channel's mean, which any texture shares."""
-        means = channels.reshape(len(channels), -1) @ self._inside.ravel() / self._inside.sum()
-        pattern = ((channels - means[:, None, None]) * self._inside).ravel()
-        return pattern / (np.linalg.norm(pattern) + 1e-6)
+    def learn(self, patch: Patch) -> None:
+        spectra = self._transform(patch, self._window)
+        self._spectra += FILTER_RATE * (spectra - self._spectra)
+        self._power += FILTER_RATE * (_power(spectra) - self._power)
+        self._histograms += COLOUR_RATE * (self._count_colours(patch) - self._histograms)
+        self._looks += LOOK_RATES[:, None, None, None] * (patch.channels - self._looks)
 
+    def _correlation(self, patch: Patch) -> float:
+        """The patch's best correlation with one of the object's looks."""
+        weights = (self._window * self._ownership(patch)).ravel()
+        maps = np.concatenate([patch.channels[None], self._looks]).reshape(
+            -1, len(patch.channels), CELLS**2
+        )
+        # Any two textures share their channels' means, so those say nothing.
+        means = maps @ weights / weights.sum()
+        patterns = ((maps - means[..., None]) * weights).reshape(len(maps), -1)
+        products = patterns @ patterns.T
+        lengths = np.sqrt(products.diagonal()) + 1e-6
+        return float((products[0, 1:] / lengths[1:]).max() / lengths[0])
 
-def working_copy(image_rgb: Array) -> tuple[Array, Array]:
-    """The picture at no more than the working size, and the (4,) factors that take boxes to it."""
-    height, width = image_rgb.shape[:2]
-    scale = min(WORKING_SIDE / max(height, width), 1)
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    return cv2.resize(image_rgb, size), np.tile(np.divide(size, (width, height)), 2)
+    def _gain(self) -> Array:
+        return _PEAK / (self._power + RIDGE * self._power.mean() + 1e-9)
 
+    def _fit(self, patch: Patch) -> float:
+        """The filter's answer for no shift, for a patch of unit strength."""
+        spectra, gain = self._transform(patch, self._window), self._gain()
+        answer = (gain * (self._spectra.conj() * spectra).real).sum()
+        return answer / np.sqrt((gain * _power(spectra)).sum() + 1e-9)
 
-def _channels(image_rgb: Array, box_xyxy: Array) -> Array:
-    """(channels, CELLS, CELLS) edge directions and colours round a box, whatever the brightness."""
-    patch = _patch(image_rgb, box_xyxy)
-    grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)
-    strength, angle = cv2.cartToPolar(*(d.astype(np.float32) for d in cv2.spatialGradient(grey)))
-    direction = (angle * (DIRECTIONS / np.pi) + 0.5).astype(np.int32) % DIRECTIONS
-    bins = direction * CELLS**2 + _CELL_OF_PIXEL
-    edges = np.bincount(bins.ravel(), strength.ravel(), DIRECTIONS * CELLS**2).astype(np.float32)
-    edges = edges.reshape(DIRECTIONS, CELLS, CELLS)
-    edges = edges + 0.5 * (np.roll(edges, 1, axis=0) + np.roll(edges, -1, axis=0))
-    contrast = np.sqrt(cv2.blur((edges**2).sum(axis=0), (3, 3)).clip(0))
-    edges = np.sqrt(edges / (contrast + 10 * CELL**2))
+    def _transform(self, patch: Patch, window: Array) -> Array:
+        return np.fft.rfft2(patch.channels * (window * self._ownership(patch)))
 
-    cells = cv2.resize(patch, (CELLS, CELLS), interpolation=cv2.INTER_AREA).astype(np.float32)
-    red, green, blue = np.log(cells + 20).transpose(2, 0, 1)
-    colours = np.stack([red - green, (red + green) / 2 - blue, (red + green + blue) / 6])
-    channels = np.concatenate([edges, colours])
-    return channels - channels.mean(axis=(1, 2), keepdims=True)
+    def _count_colours(self, patch: Patch) -> Array:
+        return np.stack([np.bincount(patch.colours.ravel(), z, SHADES**3) for z in self._zones])
 
-
-def _patch(image_rgb: Array, box_xyxy: Array) -> Array:
-    side = CELLS * CELL
-    step = _patch_sides(box_xyxy) / side
-    corner = (box_xyxy[:2] + box_xyxy[2:]) / 2 - 0.5 - step * (side - 1) / 2
-    return cv2.warpAffine(
-        image_rgb,
-        np.column_stack([np.diag(step), corner]),
-        (side, side),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
-
-
-def _sides(box_xyxy: Array) -> Array:
-    return np.maximum(box_xyxy[2:] - box_xyxy[:2], 8.0)
-
-
-def _patch_sides(box_xyxy: Array) -> Array:
-    sides = _sides(box_xyxy)
-    return sides + MARGIN * np.sqrt(sides.prod())
+    def _ownership(self, patch: Patch) -> Array:
+        """(CELLS, CELLS) weights, up to 1 where the colours are the object's alone."""
+        own, other = self._histograms + 1e-4
+        shares = (FOREIGN + (1 - FOREIGN) * own / (own + other)).astype(np.float32)
+        return cv2.resize(shares[patch.colours], (CELLS, CELLS), interpolation=cv2.INTER_AREA)
 
 
 def _fade(distances: Array, end: float) -> Array:
-    """1 in the middle, falling smoothly to 0 at `end`, and never quite 0 for the thinnest box."""
+    """1 in the middle, falling smoothly to 0 at `end`, but never quite 0, for the thinnest box."""
     return (np.clip(1 - (distances / end) ** 2, 0, 1) + 1e-4).astype(np.float32)
 
 

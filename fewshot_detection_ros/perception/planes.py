@@ -12,7 +12,7 @@ TRIALS = 48
 VOTERS = 600
 LEAST_SHARE = 0.03  # of the picture
 AGREEMENT = 0.8  # the cosine between a plane's normal and its pixels' own
-LARGEST_OBJECT_M = 0.7  # nobody holds up anything wider
+LARGEST_OBJECT_M = (0.7, 1.1, 0.7)  # across, down and ahead: anything larger is furniture
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Plane:
 
 def noise_m(depth_m: Array) -> Array:
     """How far a depth camera strays from a surface. Triangulation's error grows with depth²."""
-    return 0.008 + 0.012 * depth_m**2
+    return 0.008 + 0.008 * depth_m**2
 
 
 def background_planes(points_m: Array) -> list[Plane]:
@@ -104,6 +104,6 @@ def _is_background(surface: Array, points_m: Array, normal: Array) -> bool:
     if (largest & surface).mean() < LEAST_SHARE:
         return False
     low_m, high_m = np.percentile(points_m[largest & surface][::4], (1, 99), axis=0)
-    too_large = (high_m - low_m).max() > LARGEST_OBJECT_M
+    too_large = (high_m - low_m > LARGEST_OBJECT_M).any()
     seen_aslant = abs(normal[2]) < 0.75
     return bool(too_large or borders_touched(largest) >= (1 if seen_aslant else 3))

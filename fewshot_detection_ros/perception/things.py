@@ -12,11 +12,12 @@ from fewshot_detection_ros.perception.planes import (
     Plane,
     background_planes,
     borders_touched,
+    noise_m,
 )
 
 LEAST_SHARE = 0.002  # of the picture: 25 pixels square at 640x480. Anything smaller is speckle
 STEP = 0.03  # neighbours whose depths differ by more than this share are on different things
-THICKNESS_M = 0.15  # what lies further behind a thing's front is the arm or body that holds it
+THICKNESS_M = 0.15  # what lies further behind a small thing's front is the arm that holds it
 MOST_THINGS = 6
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -25,6 +26,7 @@ NEIGHBOURS = np.ones((3, 3), np.uint8)
 class Thing:
     box_xyxy: Array  # (4,) in the depth map's pixels
     distance_m: float  # the depth of its front
+    cut_off: bool  # by the picture's left, right or top edge
 
 
 def find_things(depth_m: Array, camera: Camera, max_distance_m: float) -> list[Thing]:
@@ -40,11 +42,13 @@ def find_things(depth_m: Array, camera: Camera, max_distance_m: float) -> list[T
     for distance_m, surface in _surfaces(np.where(standing, depth_m, np.nan)):
         if distance_m > max_distance_m or len(things) == MOST_THINGS:
             break
-        front = _largest_part(surface & (depth_m < distance_m + THICKNESS_M))
+        front = _front(surface, depth_m - distance_m, pixel_m=distance_m / camera.fx)
         held = _without_arm(front, behind=surface & ~front)
-        if _could_be_shown(held, points_m, planes):
+        if _could_be_shown(held, points_m) and _stands_out(held, points_m, planes):
             x, y, width, height = cv2.boundingRect(held.astype(np.uint8))
-            things.append(Thing(np.array([x, y, x + width, y + height], np.float32), distance_m))
+            cut_off = min(x, y, camera.width - x - width) <= 1
+            box = np.array([x, y, x + width, y + height], np.float32)
+            things.append(Thing(box, distance_m, cut_off))
     return things
 
 
@@ -70,6 +74,13 @@ def _surfaces(depth_m: Array) -> list[tuple[float, Array]]:
     return sorted(surfaces, key=lambda surface: surface[0])
 
 
+def _front(surface: Array, behind_m: Array, pixel_m: float) -> Array:
+    """The nearest part of a surface, taken to be about as deep as it is wide."""
+    face = _largest_part(surface & (behind_m < THICKNESS_M))
+    width_m = np.sqrt(face.sum()) * pixel_m
+    return _largest_part(surface & (behind_m < np.clip(width_m, THICKNESS_M, 2 * THICKNESS_M)))
+
+
 def _largest_part(mask: Array) -> Array:
     parts = cv2.connectedComponents(_grown(mask).astype(np.uint8))[1]
     return mask & (parts == np.bincount(parts[mask]).argmax())
@@ -91,21 +102,31 @@ def _without_arm(mask: Array, behind: Array) -> Array:
     return mask
 
 
-def _could_be_shown(mask: Array, points_m: Array, planes: list[Plane]) -> bool:
-    """Not a speck, a sliver, a piece of furniture, or the edge of a table."""
+def _could_be_shown(mask: Array, points_m: Array) -> bool:
+    """Not a speck, a sliver, furniture, or someone who fills the picture from top to bottom."""
     if mask.mean() < LEAST_SHARE or borders_touched(mask) >= 3:
         return False
     solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
     if cv2.erode(solid, NEIGHBOURS).sum() < 0.15 * mask.sum():
         return False
-    own_m = points_m[mask]
-    if np.ptp(own_m, axis=0).max() > LARGEST_OBJECT_M:
-        return False
-    around = _grown(mask)
-    return not any(
-        (plane.pixels & around).any() and np.percentile(plane.heights_m(own_m), 90) < 0.02
-        for plane in planes
-    )
+    sides_m = np.ptp(points_m[mask], axis=0)
+    is_teacher = mask[:2].any() and mask[-2:].any() and sides_m[1] > 0.5
+    return bool((sides_m <= LARGEST_OBJECT_M).all() and not is_teacher)
+
+
+def _stands_out(mask: Array, points_m: Array, planes: list[Plane]) -> bool:
+    """Not a table's edge, a bump in a wall, or what is left of some larger surface."""
+    beside, own_m = _grown(mask), points_m[mask]
+    for plane in planes:
+        if (plane.pixels & beside).any():
+            heights = plane.heights_m(own_m) / noise_m(own_m[:, 2])
+            if np.percentile(heights, 90) < 1.5:
+                return False
+    depth_m = points_m[..., 2]
+    around = _grown(_grown(beside)) & ~beside
+    outline_m = cv2.dilate(np.where(mask, depth_m, np.float32(0)), np.ones((7, 7), np.uint8))
+    level = depth_m[around] < outline_m[around] + noise_m(outline_m[around])  # False if unknown
+    return bool(level.sum() < 0.7 * len(level))
 
 
 def _grown(mask: Array) -> Array:

@@ -5,59 +5,16 @@ import threading
 from collections import deque
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, clip
-from fewshot_detection_ros.perception.correlation import CorrelationFilter, working_copy
+from fewshot_detection_ros.boxes import Array, Detections, clip
 from fewshot_detection_ros.perception.identities import Identities
+from fewshot_detection_ros.perception.patches import working_copy
+from fewshot_detection_ros.perception.track import Track
 
 HISTORY = 120  # frames kept for late results: 4 s at 30 Hz, and 110 MB at 640x480
 MOST_FOLLOWED = 12  # weaker boxes are kept only while the picture under them stays still
 PATIENCE = 30  # frames for which a hidden object is looked for
-SEEN = 0.3  # the least likeness of an object that was there a frame ago
-SEEN_AGAIN = 0.45
-STILL = 2.0  # grey levels by which a box's thumbnail may change without anything having moved
-
-
-class Track:
-    """One detection, carried from frame to frame in the pixels of working copies."""
-
-    def __init__(self, image_rgb: Array, box_xyxy: Array, followed: bool) -> None:
-        self.box_xyxy = box_xyxy
-        self.frames_hidden = 0
-        self._size = image_rgb.shape[1::-1]
-        self._velocity = np.zeros(4)
-        self._thumbnail = _thumbnail(image_rgb, box_xyxy)
-        self._filter = CorrelationFilter(image_rgb, box_xyxy) if followed else None
-
-    def advance(self, image_rgb: Array) -> None:
-        if self.frames_hidden > PATIENCE:
-            return
-        size = image_rgb.shape[1::-1]
-        if size != self._size:
-            self.box_xyxy = self.box_xyxy * np.tile(np.divide(size, self._size), 2)
-            self._size = size
-        if np.abs(_thumbnail(image_rgb, self.box_xyxy) - self._thumbnail).mean() < STILL:
-            self.frames_hidden, self._velocity = 0, np.zeros(4)
-        elif self._follow(image_rgb):
-            self.frames_hidden, self._thumbnail = 0, _thumbnail(image_rgb, self.box_xyxy)
-        else:
-            self.frames_hidden += 1
-
-    def _follow(self, image_rgb: Array) -> bool:
-        if self._filter is None:
-            return False
-        # A hidden object is expected to keep going, and to slow down.
-        coasted = self._velocity * (1 - 0.9 ** (self.frames_hidden + 1)) / (1 - 0.9)
-        match = self._filter.find(image_rgb, self.box_xyxy + coasted)
-        in_view = areas(clip(match.box_xyxy, *self._size)) > 0.3 * areas(match.box_xyxy)
-        if not in_view or match.likeness < (SEEN_AGAIN if self.frames_hidden else SEEN):
-            return False
-        moved = (match.box_xyxy - self.box_xyxy) / (self.frames_hidden + 1)
-        self.box_xyxy, self._velocity = match.box_xyxy, (self._velocity + moved) / 2
-        self._filter.learn(match)
-        return True
 
 
 class Tracker:
@@ -79,8 +36,7 @@ class Tracker:
         with self._lock:
             self._history.append((small_rgb, scale))
             self._present += 1
-            for track in self._tracks:
-                track.advance(small_rgb)
+            _replay(self._tracks, [(small_rgb, scale)])
             return self._present
 
     def update(
@@ -132,18 +88,9 @@ class Tracker:
 def _replay(tracks: list[Track], frames: list[tuple[Array, Array]]) -> None:
     for small_rgb, _ in frames:
         for track in tracks:
-            track.advance(small_rgb)
+            if track.frames_hidden <= PATIENCE:
+                track.advance(small_rgb)
 
 
 def _boxes(tracks: list[Track]) -> Array:
     return np.array([track.box_xyxy for track in tracks]).reshape(-1, 4)
-
-
-def _thumbnail(image_rgb: Array, box_xyxy: Array) -> Array:
-    """A box and its rim, 12 pixels square: coarse enough to average a camera's noise away."""
-    x1, y1, x2, y2 = (max(round(edge), 0) for edge in (box_xyxy + (-2, -2, 2, 2)).tolist())
-    crop = image_rgb[y1:y2, x1:x2]
-    if not crop.size:
-        return np.full((12, 12, 3), np.nan, np.float32)  # like no other, itself included
-    samples = cv2.resize(crop, (48, 48))
-    return cv2.resize(samples, (12, 12), interpolation=cv2.INTER_AREA).astype(np.float32)
