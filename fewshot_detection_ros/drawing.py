@@ -34,27 +34,26 @@ def colour_of(label: str) -> Colour:
 def annotate(image_rgb: Array, detections: Detections) -> Array:
     """A copy of the picture with each box, its label, score and track. The best lies on top."""
     canvas = image_rgb.copy()
-    height, width = canvas.shape[:2]
-    zoom = max(max(height, width) / 640, 0.7)
-    boxes = clip(detections.boxes_xyxy, width - 1, height - 1).round().astype(int).tolist()
     for row in np.argsort(detections.scores):
-        (x1, y1, x2, y2), label = boxes[row], detections.labels[row]
+        label = detections.labels[row]
         text = f"{label} {detections.scores[row]:.2f}"
         if detections.track_ids[row] != NO_TRACK:
             text += f" #{detections.track_ids[row]}"
-        cv2.rectangle(canvas, (x1, y1), (x2, y2), colour_of(label), round(2 * zoom))
-        draw_tag(canvas, text, (x1, y1), colour_of(label), zoom)
+        draw_box(canvas, detections.boxes_xyxy[row], text, colour_of(label))
     return canvas
 
 
-def draw_tag(
-    canvas: Array, text: str, bottom_left: tuple[int, int], colour: Colour, zoom: float = 1.0
-) -> None:
-    """Writes on a patch of colour, moved as far as it takes to stay inside the picture."""
-    size, stroke, margin = 0.5 * zoom, max(round(zoom), 1), round(4 * zoom)
-    (width, height), descent = cv2.getTextSize(text, FONT, size, stroke)
-    width, height = width + 2 * margin, height + descent + margin
-    x, y = max(min(bottom_left[0], canvas.shape[1] - width), 0), max(bottom_left[1], height)
-    cv2.rectangle(canvas, (x, y - height), (x + width, y), colour, cv2.FILLED)
+def draw_box(canvas: Array, box_xyxy: Array, text: str, colour: Colour) -> None:
+    """Draws a box with a tag above it, which is moved as far as it takes to stay in the picture."""
+    height, width = canvas.shape[:2]
+    zoom = max(max(height, width) / 640, 0.7)
+    x1, y1, x2, y2 = clip(box_xyxy, width - 1, height - 1).round().astype(int).tolist()
+    cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, round(2 * zoom))
+
+    size, stroke, margin = 0.55 * zoom, round(zoom), round(4 * zoom)
+    (text_width, text_height), descent = cv2.getTextSize(text, FONT, size, stroke)
+    tag_width, tag_height = text_width + 2 * margin, text_height + descent + margin
+    x, y = max(min(x1, width - tag_width), 0), max(y1, tag_height)
+    cv2.rectangle(canvas, (x, y - tag_height), (x + tag_width, y), colour, cv2.FILLED)
     origin = x + margin, y - descent - margin // 2
     cv2.putText(canvas, text, origin, FONT, size, INK, stroke, cv2.LINE_AA)

@@ -59,10 +59,12 @@ class ClosestObject:
             self._frames_rivalled = self._frames_rivalled + 1 if rivalled else 0
             if self._frames_rivalled < TAKEOVER_FRAMES:
                 chosen = same
-        elif before is not None and self._frames_missing < DROPOUT_FRAMES:
-            if closest is None or CLEARLY_CLOSER * closest.distance_m > before.distance_m:
-                self._frames_missing += 1  # no box is better than a box on what stood behind
-                return None
+        elif before is not None and (
+            closest is None or CLEARLY_CLOSER * closest.distance_m > before.distance_m
+        ):
+            self._frames_missing += 1
+            if self._frames_missing <= DROPOUT_FRAMES:
+                return None  # better than a box on what stood behind it
         if chosen is closest:
             self._frames_rivalled = 0
         self._shown, self._frames_missing = chosen, 0

@@ -1,0 +1,1 @@
+"""`fewshot demo`: a staged stereo camera in front of the real nodes."""

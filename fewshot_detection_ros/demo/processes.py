@@ -1,0 +1,65 @@
+"""Runs an installed node executable, on a ROS graph that stays on this computer."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewshot_detection_ros.errors import FewshotError
+
+PACKAGE = "fewshot_detection_ros"
+STOPPING_S = 20
+
+
+def installed(folder: str, name: str) -> Path:
+    """A file under <prefix>/<folder>/fewshot_detection_ros/, put there by pip or by colcon."""
+    beside_the_code = Path(__file__).parents  # <prefix>/lib/python3.x/site-packages/...
+    workspaces = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    for prefix in (*beside_the_code, sysconfig.get_path("data"), *filter(None, workspaces)):
+        if (path := Path(prefix, folder, PACKAGE, name)).is_file():
+            return path
+    raise FewshotError(f"{folder}/{PACKAGE}/{name} is not installed under {sys.prefix}")
+
+
+def keep_dds_on_loopback() -> None:
+    """Call before `rclpy.init`. It holds for this process and for those that it starts."""
+    profile = str(installed("share", "config/fastdds_loopback.xml"))
+    os.environ.update(
+        RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
+        ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
+        FASTDDS_DEFAULT_PROFILES_FILE=profile,  # Kilted
+        FASTRTPS_DEFAULT_PROFILES_FILE=profile,  # Humble and Jazzy
+        ROS_DOMAIN_ID=str(20 + os.getpid() % 80),  # apart from a robot's nodes on this computer
+    )
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+        os.environ.pop(name, None)
+
+
+@contextmanager
+def running(
+    executable: str, namespace: str, parameters: Mapping[str, object], log: Path
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """The process, whose output goes to `log`. It is stopped when the block ends."""
+    command = [str(installed("lib", executable)), "--ros-args", "-r", f"__ns:={namespace}"]
+    for name, value in parameters.items():
+        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]  # JSON is YAML
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [*command, "--disable-external-lib-logs"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOPPING_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

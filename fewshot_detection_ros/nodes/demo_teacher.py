@@ -1,0 +1,122 @@
+"""The demo's node: a stereo camera, and a teacher who calls `teach`. It knows only the topics."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import rclpy
+from rclpy.context import Context
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray, VisionInfo
+
+from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.msg import LearnerStatus
+from fewshot_detection_ros.nodes.conversions import image_message
+from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST
+from fewshot_detection_ros.perception.camera import Camera
+from fewshot_detection_ros.sources import messages
+from fewshot_detection_ros.srv import Teach
+
+EVERY_ANSWER = QoSProfile(depth=100)
+
+
+class DemoTeacher(Node):
+    """Has no thread of its own: messages arrive during `listen`."""
+
+    def __init__(
+        self, context: Context, namespace: str, camera: Camera, baseline_m: float, offset_px: float
+    ) -> None:
+        super().__init__("demo_teacher", context=context, namespace=namespace)
+        self.teacher_boxes: dict[int, Detections] = {}  # by their picture's stamp
+        self.detections: dict[int, Detections] = {}
+        self.watching = False
+        self.model_version = -1  # the detector's
+
+        self._eyes = [
+            (
+                self.create_publisher(Image, f"{prefix}image", NEWEST),
+                self.create_publisher(CameraInfo, f"{prefix}camera_info", NEWEST),
+                info,
+            )
+            for prefix, info in (
+                ("", _camera_info(camera, 0.0, 0.0)),
+                ("right/", _camera_info(camera, baseline_m, offset_px)),
+            )
+        ]
+        for topic, heard in ("teacher_box", self.teacher_boxes), ("detections", self.detections):
+            self.create_subscription(Detection2DArray, topic, partial(_keep, heard), EVERY_ANSWER)
+        self.create_subscription(LearnerStatus, "learner_status", self._on_status, LATCHED)
+        self.create_subscription(VisionInfo, "vision_info", self._on_vision_info, LATCHED)
+        self._teach = self.create_client(Teach, "teach")
+        self._own_executor = SingleThreadedExecutor(context=context)
+        self._own_executor.add_node(self)
+
+    def is_heard(self) -> bool:
+        """Whether the nodes have loaded their networks and found this one."""
+        topics = (publisher for eye in self._eyes for publisher in eye[:2])
+        return self._teach.service_is_ready() and all(t.get_subscription_count() for t in topics)
+
+    def show(self, *pictures_rgb: Array) -> int:
+        """Publishes a left picture, and a right one if given. Gives their stamp."""
+        header = Header(stamp=self.get_clock().now().to_msg(), frame_id="camera_optical_frame")
+        for picture, (images, infos, info) in zip(pictures_rgb, self._eyes, strict=False):
+            info.header = header
+            infos.publish(info)
+            images.publish(image_message(header, picture))
+        return messages.stamp_ns(header)
+
+    def teach(self, label: str, frames: int, timeout_s: float) -> Callable[[], Any]:
+        """Calls the service. What it gives back returns the response, or None until that comes."""
+        request = Teach.Request(label=label, frames=frames, timeout=float(timeout_s))
+        return self._teach.call_async(request).result
+
+    def listen(self, until: float) -> None:
+        """Takes messages until `time.monotonic()` reaches `until`, and for a moment at least."""
+        until = max(until, time.monotonic() + 0.005)
+        while (remaining_s := until - time.monotonic()) > 0:
+            self._own_executor.spin_once(timeout_sec=remaining_s)
+
+    def _on_status(self, status: LearnerStatus) -> None:
+        self.watching = status.state == LearnerStatus.WATCHING and status.collected < status.wanted
+
+    def _on_vision_info(self, info: VisionInfo) -> None:
+        self.model_version = info.database_version
+
+
+@contextmanager
+def demo_teacher(
+    namespace: str, camera: Camera, baseline_m: float, offset_px: float
+) -> Iterator[DemoTeacher]:
+    context = Context()
+    arguments = ["--ros-args", "--disable-external-lib-logs"]
+    rclpy.init(args=arguments, context=context, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        teacher = DemoTeacher(context, namespace, camera, baseline_m, offset_px)
+        try:
+            yield teacher
+        finally:
+            teacher.destroy_node()
+    finally:
+        context.shutdown()
+
+
+def _keep(heard: dict[int, Detections], message: Detection2DArray) -> None:
+    heard[messages.stamp_ns(message.header)] = messages.detections(message)
+
+
+def _camera_info(camera: Camera, baseline_m: float, offset_px: float) -> CameraInfo:
+    fx, fy, cx, cy = camera.fx, camera.fy, camera.cx + offset_px, camera.cy
+    return CameraInfo(
+        width=camera.width,
+        height=camera.height,
+        k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0],
+        r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
+        p=[fx, 0.0, cx, -fx * baseline_m, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
+    )
