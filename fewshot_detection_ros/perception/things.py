@@ -90,7 +90,7 @@ def _without_arm(mask: Array, behind: Array) -> Array:
     """The mask less any limb that is thinner than the rest and leads out of view or to a body."""
     if not borders_touched(mask) and not behind.any():
         return mask
-    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
+    solid = _solid(mask)
     inset = cv2.distanceTransform(np.pad(solid, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
     radius = 0.75 * inset.max()
     bulk = cv2.distanceTransform((inset < radius).astype(np.uint8), cv2.DIST_L2, 3) <= radius + 1
@@ -106,7 +106,7 @@ def _could_be_shown(mask: Array, points_m: Array) -> bool:
     """Not a speck, a sliver, furniture, or someone who fills the picture from top to bottom."""
     if mask.mean() < LEAST_SHARE or borders_touched(mask) >= 3:
         return False
-    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
+    solid = _solid(mask)
     if cv2.erode(solid, NEIGHBOURS).sum() < 0.15 * mask.sum():
         return False
     sides_m = np.ptp(points_m[mask], axis=0)
@@ -116,7 +116,7 @@ def _could_be_shown(mask: Array, points_m: Array) -> bool:
 
 def _stands_out(mask: Array, points_m: Array, planes: list[Plane]) -> bool:
     """Not a table's edge, a bump in a wall, or what is left of some larger surface."""
-    beside, own_m = _grown(mask), points_m[mask]
+    beside, own_m = _grown(_solid(mask)), points_m[mask]
     for plane in planes:
         if (plane.pixels & beside).any():
             heights = plane.heights_m(own_m) / noise_m(own_m[:, 2])
@@ -127,6 +127,13 @@ def _stands_out(mask: Array, points_m: Array, planes: list[Plane]) -> bool:
     outline_m = cv2.dilate(np.where(mask, depth_m, np.float32(0)), np.ones((7, 7), np.uint8))
     level = depth_m[around] < outline_m[around] + noise_m(outline_m[around])  # False if unknown
     return bool(level.sum() < 0.7 * len(level))
+
+
+def _solid(mask: Array) -> Array:
+    """The mask as 0 and 1, with its cracks and holes filled."""
+    closed = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, NEIGHBOURS)
+    outlines, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(closed, outlines, -1, (1,), cv2.FILLED)
 
 
 def _grown(mask: Array) -> Array:

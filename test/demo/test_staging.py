@@ -1,0 +1,40 @@
+import cv2
+import numpy as np
+import pytest
+
+from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.demo import photographs
+from fewshot_detection_ros.demo.photographs import BASELINE_M, CAMERA, OFFSET_PX
+from fewshot_detection_ros.demo.staging import Lesson, Scene
+from fewshot_detection_ros.perception.closest import ClosestObject, ClosestSettings
+from fewshot_detection_ros.perception.stereo import stereo_depth_m
+
+
+def changed_box(picture, backdrop):
+    x, y, width, height = cv2.boundingRect((picture != backdrop).any(axis=2).astype(np.uint8))
+    return np.array([[x, y, x + width, y + height]])
+
+
+def closest_box(pair):
+    depth_m = stereo_depth_m(*pair, CAMERA, BASELINE_M, OFFSET_PX)
+    return ClosestObject(ClosestSettings()).find(depth_m, CAMERA)
+
+
+def test_the_empty_workshop_has_no_teacher_box():
+    assert closest_box(photographs.workshop()) is None
+
+
+@pytest.mark.parametrize("prop", photographs.taught_props(), ids=lambda prop: prop.label)
+def test_stereo_alone_boxes_the_prop_throughout_a_lesson(prop):
+    lesson = Lesson(prop, photographs.workshop())
+    for frame in range(0, 200, 25):
+        pair = lesson.pair(frame)
+        assert iou(closest_box(pair)[None], changed_box(pair[0], lesson.room_rgb[0])) > 0.75
+
+
+def test_a_scenes_true_boxes_are_where_its_props_are_drawn():
+    black = np.zeros((480, 640, 3), np.uint8)
+    for prop in photographs.taught_props() + photographs.untaught_props():
+        for frame in range(0, 300, 50):
+            picture, truth = Scene("black", black, [prop], phase=1.0).view(frame)
+            assert iou(truth.boxes_xyxy, changed_box(picture, black)) > 0.88
