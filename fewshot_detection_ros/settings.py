@@ -1,8 +1,6 @@
 """Settings, declared once: ROS parameters, command options and the reference table follow."""
 
-import os
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, TypeVar
 
 from fewshot_detection_ros.errors import FewshotError
@@ -71,6 +69,15 @@ class DetectionSettings(Settings):
     threshold: float = setting(0.5, "The lowest score that is reported.", between=(0.0, 1.0))
 
 
-def cache_folder() -> Path:
-    """Where prepared networks are kept. Everything in it can be made again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fewshot_detection_ros"
+@dataclass(frozen=True)
+class HeadSettings(Settings):
+    negatives: str = setting(
+        "mini_bootstrap",
+        "How FALKON chooses its negatives.",
+        choices=("mini_bootstrap", "full_bootstrap", "random"),
+    )
+    centres: int = setting(1000, "FALKON's Nyström centres, M.", between=(10, 10_000))
+    hold_out: bool = setting(False, "Choose FALKON's σ and λ on held-out views, which is slower.")
+    base_weights: str = setting(
+        "", "Reweighting's weights from `fewshot train-base`; empty for those that are shipped."
+    )

@@ -1,0 +1,54 @@
+"""The frozen networks: picture in, regions and their features out."""
+
+import logging
+import threading
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.limits import check_picture_size
+from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
+from fewshot_detection_ros.perception.networks.dinov2 import DinoV2
+from fewshot_detection_ros.perception.networks.owlvit import OwlVit
+from fewshot_detection_ros.perception.networks.pooling import pool
+from fewshot_detection_ros.perception.networks.runtime import Runtime
+from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.settings import NetworkSettings
+
+log = logging.getLogger(__name__)
+
+REGIONS = 200
+FEATURES_VERSION = 1  # raise it when features change meaning: memories then extract theirs again
+
+
+class Networks:
+    """OWL-ViT finds regions and says what kind of thing each is. DINOv2 adds the detail."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        runtime = Runtime.choose(settings)
+        self.device = runtime.device
+        self.description = f"{settings.region_network} and {settings.detail_network} on {runtime}"
+        log.info("Loading %s", self.description)
+        owlvit = Checkpoint(settings.region_network, "owlvit")
+        dinov2 = Checkpoint(settings.detail_network, "dinov2")
+        # The runtime is no part of this: what is taught on one device works on another.
+        self.identity = f"{owlvit.identity}-{dinov2.identity}-{FEATURES_VERSION}"
+        self._owlvit, self._dinov2 = OwlVit(owlvit, runtime), DinoV2(dinov2, runtime)
+        self.channels = self._owlvit.channels + self._dinov2.channels
+        self._turn = threading.Lock()  # two passes at once are no faster, and double the memory
+
+    @torch.no_grad()
+    def __call__(self, image_rgb: Array) -> Regions:
+        height, width = image_rgb.shape[:2]
+        check_picture_size(width, height)
+        with self._turn:
+            pixels = torch.tensor(image_rgb.copy(), device=self.device).permute(2, 0, 1) / 255
+            boxes, objectness, features = self._describe(pixels)
+        return Regions(boxes * boxes.new_tensor([width, height] * 2), objectness, features)
+
+    def _describe(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        boxes, embeddings, objectness = self._owlvit(pixels, REGIONS)
+        detail = pool(self._dinov2(pixels), boxes).flatten(1)
+        features = torch.nn.functional.normalize(torch.cat([embeddings, detail], dim=1))
+        return boxes, objectness, features

@@ -1,0 +1,61 @@
+"""A published checkpoint, by name or from a folder. Only safetensors weights are read."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+from safetensors import SafetensorError, safe_open
+
+from fewshot_detection_ros.errors import FewshotError
+
+WEIGHTS = "model.safetensors"
+
+
+class Checkpoint:
+    def __init__(self, name: str, family: str) -> None:
+        self.folder = _find(name)
+        try:
+            self.config: dict[str, Any] = json.loads((self.folder / "config.json").read_bytes())
+            self.identity = _identify(self.folder / WEIGHTS)
+        except (OSError, ValueError, SafetensorError) as error:
+            raise FewshotError(f"cannot read the network {name}: {error}") from error
+        if self.config.get("model_type") != family or self.config.get("use_swiglu_ffn"):
+            raise FewshotError(f"{name} is not a checkpoint of the {family} family that we can run")
+
+    def __getitem__(self, key: str) -> torch.Tensor:
+        with safe_open(self.folder / WEIGHTS, "pt") as weights:
+            return weights.get_tensor(key).to(torch.float32, copy=True)
+
+    def layer(self, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
+        return self[f"{prefix}.weight"], self[f"{prefix}.bias"]
+
+
+def _find(name: str) -> Path:
+    """The checkpoint's folder. The network is used only when the cache lacks it."""
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(name, WEIGHTS)
+        if isinstance(cached, str):
+            return Path(cached).parent
+        # The weights come last, so that having them means having everything.
+        revision = Path(huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.txt"]))
+        huggingface_hub.hf_hub_download(name, WEIGHTS, revision=revision.name)
+    except Exception as error:  # the hub's client raises many unrelated kinds
+        reason = str(error).strip().partition("\n")[0]
+        raise FewshotError(f"{name} is not a folder and cannot be downloaded: {reason}") from error
+    return revision
+
+
+def _identify(path: Path) -> str:
+    """A digest of the weights, wherever they lie: each tensor's name, shape and first row."""
+    digest = hashlib.sha256()
+    with safe_open(path, "pt") as weights:
+        for key in sorted(weights.keys()):
+            tensor = weights.get_tensor(key)
+            digest.update(f"{key}{tuple(tensor.shape)}".encode())
+            digest.update(tensor.flatten()[:256].float().numpy().tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,74 @@
+"""The stack of transformer blocks in which both networks spend nearly all their time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Layer = tuple[Tensor, Tensor]  # weight and bias
+Encoder = Callable[[Tensor], Tensor]  # float32 (batch, tokens, width), in and out
+
+
+@dataclass(frozen=True)
+class Block:
+    """x += out(attention(qkv(norm1(x)))), then x += down(gelu(up(norm2(x))))."""
+
+    norm1: Layer
+    qkv: Layer
+    out: Layer
+    norm2: Layer
+    up: Layer
+    down: Layer
+
+
+@dataclass(frozen=True)
+class Architecture:
+    identity: str
+    width: int
+    heads: int
+    epsilon: float
+    quick_gelu: bool
+    read_blocks: Callable[[], Iterable[Block]]  # a runtime that has them prepared never calls it
+
+
+def stacked(*layers: Layer) -> Layer:
+    return torch.cat([weight for weight, _ in layers]), torch.cat([bias for _, bias in layers])
+
+
+class TorchEncoder:
+    """Matrix products run in `dtype`. The residual stream and its norms stay in float32."""
+
+    def __init__(self, architecture: Architecture, device: torch.device, dtype: torch.dtype):
+        def placed(name: str, layer: Layer) -> Layer:
+            kind = torch.float32 if name.startswith("norm") else dtype
+            return layer[0].to(device, kind), layer[1].to(device, kind)
+
+        self._architecture, self._dtype = architecture, dtype
+        self._blocks = [
+            Block(**{name: placed(name, layer) for name, layer in vars(block).items()})
+            for block in architecture.read_blocks()
+        ]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        for block in self._blocks:
+            qkv = functional.linear(self._norm(x, block.norm1), *block.qkv)
+            query, key, value = qkv.unflatten(2, (3, self._architecture.heads, -1)).permute(
+                2, 0, 3, 1, 4
+            )
+            attended = functional.scaled_dot_product_attention(query, key, value)
+            x = x + functional.linear(attended.transpose(1, 2).flatten(2), *block.out)
+            hidden = functional.linear(self._norm(x, block.norm2), *block.up)
+            x = x + functional.linear(self._gelu(hidden), *block.down)
+        return x
+
+    def _norm(self, x: Tensor, norm: Layer) -> Tensor:
+        return layer_norm(x, norm, self._architecture.epsilon).to(self._dtype)
+
+    def _gelu(self, x: Tensor) -> Tensor:
+        return x * torch.sigmoid(1.702 * x) if self._architecture.quick_gelu else functional.gelu(x)
+
+
+def layer_norm(x: Tensor, norm: Layer, epsilon: float) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:], *norm, eps=epsilon)

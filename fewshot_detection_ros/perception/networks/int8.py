@@ -1,0 +1,102 @@
+"""The encoder in 8-bit integers on ONNX Runtime, for CPUs.
+
+The graph is written directly from the weights, in the runtime's fused operators. Two things keep it
+close to float32: each token is scaled by its own peak, and each norm's gain is shared out between
+the activations and the weights, so that neither has a channel that swamps the rest.
+"""
+
+import platform
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor
+
+from fewshot_detection_ros.perception.networks.cache import prepared
+from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer
+
+GRAPH_VERSION = 1
+FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "QuickGelu", "Gelu"}
+
+
+def weight_bits() -> int:
+    """Without VNNI, x86 sums pairs of products in 16 bits, which 8-bit weights can saturate."""
+    capabilities = torch.cpu.get_capabilities()
+    exact = capabilities.get("avx512_vnni") or capabilities.get("avx_vnni")
+    return 8 if exact or platform.machine() in ("aarch64", "arm64") else 7
+
+
+class Int8Encoder:
+    def __init__(self, architecture: Architecture) -> None:
+        bits = weight_bits()
+        name = f"{architecture.identity}-v{GRAPH_VERSION}-{bits}bit.onnx"
+        path = prepared(name, _Graph(architecture, bits).serialized)
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle means idle
+        options.enable_mem_pattern = False  # it would keep a plan for every batch size
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self._session.run(None, {"tokens": x.contiguous().numpy()})[0])
+
+
+class _Graph:
+    def __init__(self, architecture: Architecture, bits: int) -> None:
+        self.architecture = architecture
+        self.peak = 2 ** (bits - 1) - 1
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def serialized(self) -> bytes:
+        x = "tokens"
+        for block in self.architecture.read_blocks():
+            x = self.block(x, block)
+        shape: list[str | int] = ["batch", "count", self.architecture.width]
+        ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("tokens", x)]
+        graph = helper.make_graph(self.nodes, "encoder", ends[0], ends[1], self.constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        data: bytes = helper.make_model(
+            graph, opset_imports=opsets, ir_version=8
+        ).SerializeToString()
+        return data
+
+    def block(self, x: str, block: Block) -> str:
+        qkv = self.normed_linear(x, block.norm1, block.qkv)
+        parts = [f"{qkv}_{part}" for part in "qkv"]
+        self.nodes.append(helper.make_node("Split", [qkv], parts, axis=2))
+        attended = self.op("MultiHeadAttention", *parts, num_heads=self.architecture.heads)
+        x = self.op("Add", x, self.linear(attended, block.out))
+        gelu = "QuickGelu" if self.architecture.quick_gelu else "Gelu"
+        hidden = self.op(gelu, self.normed_linear(x, block.norm2, block.up))
+        return self.op("Add", x, self.linear(hidden, block.down))
+
+    def normed_linear(self, x: str, norm: Layer, layer: Layer) -> str:
+        (gain, shift), (weight, bias) = norm, layer
+        balance = (weight.norm(dim=0).clamp(min=1e-6) / gain.abs().clamp(min=1e-3)).sqrt()
+        normed = self.op("LayerNormalization", x, gain * balance, epsilon=self.architecture.epsilon)
+        return self.linear(normed, (weight / balance, bias + weight @ shift))
+
+    def linear(self, x: str, layer: Layer) -> str:
+        weight, bias = layer
+        steps = weight.abs().amax(dim=1).clamp(min=1e-12) / self.peak
+        integers = (weight / steps[:, None]).round().to(torch.int8).T
+        peaks = self.op("ReduceMax", self.op("Abs", x), axes=[-1])
+        peaks = self.op("Max", peaks, torch.tensor([1e-6]))
+        product = self.op("DynamicQuantizeMatMul", self.op("Div", x, peaks), integers, steps)
+        return self.op("Add", self.op("Mul", product, peaks), bias)
+
+    def op(self, kind: str, *inputs: str | Tensor, **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        output = f"value{len(self.nodes)}"
+        domain = "com.microsoft" if kind in FUSED else ""
+        self.nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
+        return output
+
+    def constant(self, tensor: Tensor) -> str:
+        name = f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.ascontiguousarray(tensor), name))
+        return name

@@ -1,0 +1,48 @@
+"""Where the networks run, and in which arithmetic."""
+
+import re
+from dataclasses import dataclass
+
+import torch
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.perception.networks.encoder import Architecture, Encoder, TorchEncoder
+from fewshot_detection_ros.perception.networks.int8 import Int8Encoder
+from fewshot_detection_ros.settings import NetworkSettings
+
+OFFERED = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest first
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, settings: NetworkSettings) -> "Runtime":
+        device = choose_device(settings.device)
+        offered = OFFERED[device.type]
+        precision = offered[0] if settings.precision == "auto" else settings.precision
+        if precision not in offered:
+            raise FewshotError(f"precision on {device} is {' or '.join(offered)}, not {precision}")
+        return cls(device, precision)
+
+    def encoder(self, architecture: Architecture) -> Encoder:
+        if self.precision == "int8":
+            return Int8Encoder(architecture)
+        dtype = torch.float16 if self.precision == "fp16" else torch.float32
+        return TorchEncoder(architecture, self.device, dtype)
+
+    def __str__(self) -> str:
+        return f"{self.device} ({self.precision})"
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise FewshotError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise FewshotError(f"device is {name}, but torch sees {torch.cuda.device_count()} GPUs")
+    return device

@@ -1,0 +1,47 @@
+"""`Regions`: everything in a picture that might be an object, whatever its class."""
+
+from dataclasses import dataclass
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Parallel tensors, the most object-like region first."""
+
+    boxes_xyxy: Tensor  # (N, 4) pixels
+    objectness: Tensor  # (N,) logits
+    features: Tensor  # (N, channels) unit vectors
+
+    def __len__(self) -> int:
+        return len(self.objectness)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Regions":
+        return Regions(self.boxes_xyxy[rows], self.objectness[rows], self.features[rows])
+
+    def to_bytes(self) -> bytes:
+        return save(
+            {
+                "boxes_xyxy": self.boxes_xyxy.cpu().contiguous(),
+                "objectness": self.objectness.cpu().contiguous(),
+                "features": pack(self.features),
+            }
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes, count: int | None = None) -> "Regions":
+        stored = {name: tensor[:count] for name, tensor in load(data).items()}
+        return cls(stored["boxes_xyxy"], stored["objectness"], unpack(stored["features"]))
+
+
+def pack(features: Tensor) -> Tensor:
+    """Unit vectors at a byte a channel. Square roots give the many small channels finer steps."""
+    peaks = features.abs().amax(dim=1, keepdim=True).clamp(min=1e-12)
+    return (features.sign() * (features.abs() / peaks).sqrt() * 127).round().to("cpu", torch.int8)
+
+
+def unpack(packed: Tensor) -> Tensor:
+    roots = packed.float()
+    return torch.nn.functional.normalize(roots * roots.abs())
