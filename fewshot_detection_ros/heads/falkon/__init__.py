@@ -1,0 +1,1 @@
+"""Maiettini, Pasquale, Rosasco and Natale, IROS 2018. The modules follow the mathematics."""

@@ -1,0 +1,70 @@
+"""Three ways to train with far more negatives than one solve should hold."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.heads.falkon.classifier import Classifier
+from fewshot_detection_ros.heads.falkon.solver import KernelModel
+from fewshot_detection_ros.heads.interface import Negatives, Positives
+
+HARD = 0.15  # the authors' −0.7 and −0.9, with targets of 0 and 1 in place of ±1
+EASY = 0.05
+
+
+def random_background(
+    classifier: Classifier, positives: Positives, negatives: Negatives, count: int = 6000
+) -> KernelModel:
+    """Trains once, on a random sample."""
+    return classifier.fit(positives, negatives[:count])
+
+
+def mini_bootstrap(
+    classifier: Classifier,
+    positives: Positives,
+    negatives: Negatives,
+    iterations: int = 4,
+    batch: int = 2500,
+) -> KernelModel:
+    """Mines hard negatives in a random sample of `iterations` × `batch`."""
+    rows = torch.arange(min(iterations * batch, len(negatives)))
+    return _bootstrap(classifier, positives, negatives, rows.split(batch))
+
+
+def full_bootstrap(
+    classifier: Classifier, positives: Positives, negatives: Negatives
+) -> KernelModel:
+    """Mines hard negatives in every picture, one at a time."""
+    pictures = negatives.pictures
+    batches = [torch.where(pictures == picture)[0] for picture in pictures.unique()]
+    return _bootstrap(classifier, positives, negatives, batches or [torch.arange(0)])
+
+
+def _bootstrap(
+    classifier: Classifier, positives: Positives, negatives: Negatives, batches: Iterable[Tensor]
+) -> KernelModel:
+    """For each batch: drop the negatives that became easy, add those found hard, and retrain."""
+    first, *later = batches
+    kept = negatives[first]
+    model = classifier.fit(positives, kept)
+    for rows in later:
+        hard = _above(HARD, model, negatives[rows])
+        if len(hard):
+            kept = Negatives.join([_above(EASY, model, kept), hard])
+            model = classifier.fit(positives, kept)
+    return model
+
+
+def _above(bar: float, model: KernelModel, negatives: Negatives) -> Negatives:
+    """Each class keeps its own negatives, and always those that a teacher pointed out."""
+    against = negatives.against * ((model(negatives.features) > bar) | (negatives.against > 1))
+    return replace(negatives, against=against)[against.any(dim=1)]
+
+
+STRATEGIES = {
+    "mini_bootstrap": mini_bootstrap,
+    "full_bootstrap": full_bootstrap,
+    "random": random_background,
+}

@@ -1,0 +1,64 @@
+"""The FALKON head: a kernel classifier for the scores, and ridge regression for the boxes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.heads.falkon.bootstrap import STRATEGIES
+from fewshot_detection_ros.heads.falkon.classifier import Classifier
+from fewshot_detection_ros.heads.falkon.hold_out import tuned
+from fewshot_detection_ros.heads.falkon.metric import Metric
+from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
+from fewshot_detection_ros.heads.falkon.solver import KernelModel
+from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
+from fewshot_detection_ros.settings import HeadSettings
+
+Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
+
+CENTRES_A_CLASS = 15  # with very many objects, M grows to keep this many for each
+
+
+@dataclass(frozen=True, eq=False)
+class FalkonHead:
+    metric: Metric
+    classifier: KernelModel
+    refinement: Tensor
+
+    @classmethod
+    def train(cls, examples: Examples, settings: HeadSettings) -> "FalkonHead":
+        classifier = Classifier(max(settings.centres, CENTRES_A_CLASS * examples.classes))
+        if settings.hold_out:
+            classifier = tuned(classifier, examples.positives, examples.negatives)
+        return cls.fit(examples, classifier, STRATEGIES[settings.negatives])
+
+    @classmethod
+    def fit(cls, examples: Examples, classifier: Classifier, strategy: Strategy) -> "FalkonHead":
+        metric = Metric.fit(examples.positives, examples.negatives.features)
+        model = strategy(classifier, *metric.on(examples.positives, examples.negatives))
+        return cls(metric, model, fit_refinement(examples.positives, examples.classes))
+
+    def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
+        return self.classifier(self.metric(features)).clamp(min=0).tanh()
+
+    def offsets(self, features: Tensor, classes: Tensor) -> Tensor:
+        return (features[:, None] @ self.refinement[classes])[:, 0]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            "mean": self.metric.mean,
+            "directions": self.metric.directions,
+            "centres": self.classifier.centres,
+            "alpha": self.classifier.alpha,
+            "sigma": torch.tensor(self.classifier.sigma, dtype=torch.float64),
+            "refinement": self.refinement,
+        }
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "FalkonHead":
+        return cls(
+            Metric(tensors["mean"], tensors["directions"]),
+            KernelModel(tensors["centres"], tensors["alpha"], float(tensors["sigma"])),
+            tensors["refinement"],
+        )

@@ -1,0 +1,57 @@
+"""Choosing σ and λ on views that training has not seen."""
+
+from dataclasses import replace
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.heads.falkon.classifier import Classifier
+from fewshot_detection_ros.heads.falkon.metric import Metric
+from fewshot_detection_ros.heads.interface import Negatives, Positives
+
+HELD_OUT = 0.2
+SIGMAS = (0.9, 0.65, 1.3)  # the default first, so that it wins a tie
+PENALTIES = (1e-5, 1e-6, 1e-4)
+SAMPLE = 3000
+
+
+def latest_pictures(positives: Positives) -> Tensor:
+    """The last fifth of each class's pictures. A random fifth would be near copies of the rest."""
+    taught = positives[positives.weights == 1]
+    latest = []
+    for label in taught.classes.unique():
+        pictures = taught.pictures[taught.classes == label].unique()
+        latest.append(pictures[len(pictures) - int(HELD_OUT * len(pictures)) :])
+    return torch.cat(latest)
+
+
+def tuned(classifier: Classifier, positives: Positives, negatives: Negatives) -> Classifier:
+    """The classifier that ranks the held-out pictures' regions best, or as given if too few."""
+    held = latest_pictures(positives)
+    held_positives, held_negatives = (torch.isin(r.pictures, held) for r in (positives, negatives))
+    if not held_positives.any() or held_positives.all():
+        return classifier
+    seen = positives[~held_positives], negatives[~held_negatives][:SAMPLE]
+    unseen = positives[held_positives], negatives[held_negatives][:SAMPLE]
+    metric = Metric.fit(seen[0], seen[1].features)
+    seen, unseen = metric.on(*seen), metric.on(*unseen)
+
+    def quality(candidate: Classifier) -> float:
+        model = candidate.fit(*seen)
+        return _mean_precision(model(unseen[0].features), model(unseen[1].features), *unseen)
+
+    grid = product(SIGMAS, PENALTIES)
+    return max((replace(classifier, sigma=s, penalty=p) for s, p in grid), key=quality)
+
+
+def _mean_precision(on: Tensor, off: Tensor, positives: Positives, negatives: Negatives) -> float:
+    """The precision at each positive's own score, averaged."""
+    precisions = []
+    for label in positives.classes.unique():
+        mine = positives.classes == label
+        hits = on[mine, label].sort(descending=True).values
+        rivals = torch.cat([on[~mine, label], off[negatives.against[:, label] > 0, label]])
+        ranks = torch.arange(1, len(hits) + 1, device=hits.device)
+        precisions.append((ranks / (ranks + (rivals >= hits[:, None]).sum(dim=1))).mean())
+    return float(torch.stack(precisions).mean())

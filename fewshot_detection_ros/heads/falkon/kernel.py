@@ -1,0 +1,34 @@
+"""The Gaussian kernel, and products with the n × M matrix K_nM taken in blocks of rows."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+BLOCK_ROWS = 2048
+KEPT_ENTRIES = 2**25  # 128 MB of blocks are kept between steps; the rest are computed again
+
+
+def gaussian(first: Tensor, second: Tensor, sigma: float) -> Tensor:
+    """k(x, c) = exp(−‖x − c‖² / 2σ²), for every row x of `first` and c of `second`."""
+    squared = torch.addmm(second.square().sum(dim=1), first, second.T, alpha=-2)
+    squared += first.square().sum(dim=1, keepdim=True)
+    return squared.clamp_(min=0).mul_(-0.5 / sigma**2).exp_()
+
+
+class KernelBlocks:
+    """Iterates over K_nM as (rows, block), in bounded memory however large n is."""
+
+    def __init__(self, points: Tensor, centres: Tensor, sigma: float) -> None:
+        self._points, self._centres, self._sigma = points, centres, sigma
+        self._kept: dict[int, Tensor] = {}
+
+    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
+        for start in range(0, len(self._points), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            block = self._kept.get(start)
+            if block is None:
+                block = gaussian(self._points[rows], self._centres, self._sigma)
+                if rows.stop * len(self._centres) <= KEPT_ENTRIES:
+                    self._kept[start] = block
+            yield rows, block

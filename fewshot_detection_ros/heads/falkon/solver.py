@@ -1,0 +1,78 @@
+"""Kernel ridge regression on Nyström centres, by preconditioned conjugate gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian
+from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
+
+
+@dataclass(frozen=True)
+class KernelModel:
+    """f(x) = Σ_j α_j k(x, c_j), with a column of α for each output."""
+
+    centres: Tensor  # (M, channels)
+    alpha: Tensor  # (M, outputs)
+    sigma: float
+
+    def __call__(self, points: Tensor) -> Tensor:
+        values = points.new_empty(len(points), self.alpha.shape[1])
+        for rows, block in KernelBlocks(points, self.centres, self.sigma):
+            values[rows] = block @ self.alpha
+        return values
+
+
+def falkon(
+    points: Tensor,
+    targets: Tensor,
+    centres: Tensor,
+    sigma: float,
+    penalty: float,
+    *,
+    weights: Tensor | None = None,
+    shares: Tensor | None = None,
+    steps: int = 20,
+) -> KernelModel:
+    """Solves (K_nMᵀ W K_nM + λ K_MM) α = K_nMᵀ W y for each column y of `targets`.
+
+    The paper's W is I/n. Here each output has its own column of `weights`, so one solve serves all
+    one-against-all problems, though each has its own negatives. See `Preconditioner` for `shares`.
+    """
+    w = torch.full_like(targets, 1 / len(points)) if weights is None else weights
+    if shares is None:
+        shares = centres.new_full((len(centres),), 1 / len(centres))
+    k_nm = KernelBlocks(points, centres, sigma)
+    b = Preconditioner(gaussian(centres.double(), centres.double(), sigma), shares, penalty)
+
+    def weighted_sum(values: Callable[[slice, Tensor], Tensor]) -> Tensor:
+        """Bᵀ K_nMᵀ W v. Blocks have the data's precision; the sum over them is in float64."""
+        total = centres.new_zeros(len(centres), targets.shape[1], dtype=torch.float64)
+        for rows, block in k_nm:
+            total += block.T @ (w[rows] * values(rows, block))
+        return b.apply_transposed(total)
+
+    def system(beta: Tensor) -> Tensor:
+        alpha = b.apply(beta).to(points.dtype)
+        return weighted_sum(lambda _, block: block @ alpha) + penalty * b.regulariser(beta)
+
+    beta = conjugate_gradient(system, weighted_sum(lambda rows, _: targets[rows]), steps)
+    return KernelModel(centres, b.apply(beta).to(points.dtype).contiguous(), sigma)
+
+
+def conjugate_gradient(system: Callable[[Tensor], Tensor], right: Tensor, steps: int) -> Tensor:
+    """Solves system(x) = right for each column. A fixed step count needs no GPU synchronisation."""
+    tiny = torch.finfo(right.dtype).tiny
+    solution, residual, direction = torch.zeros_like(right), right, right
+    error = residual.square().sum(dim=0)
+    for _ in range(steps):
+        image = system(direction)
+        curvature = (direction * image).sum(dim=0)
+        length = torch.where(curvature > tiny, error / curvature, 0)
+        solution = solution + length * direction
+        residual = residual - length * image
+        error, before = residual.square().sum(dim=0), error
+        direction = residual + error / before.clamp(min=tiny) * direction
+    return solution

@@ -1,0 +1,86 @@
+"""What a head is given, and what it must do. Tensors in, tensors out."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.settings import HeadSettings
+
+R = TypeVar("R", bound="Rows")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Parallel tensors that are selected and joined together."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self: R, rows: Tensor | slice) -> R:
+        return replace(self, **{name: column[rows] for name, column in vars(self).items()})
+
+    def to(self: R, device: torch.device) -> R:
+        return replace(self, **{name: column.to(device) for name, column in vars(self).items()})
+
+    @classmethod
+    def join(cls: type[R], parts: list[R]) -> R:
+        return cls(**{n: torch.cat([vars(part)[n] for part in parts]) for n in vars(parts[0])})
+
+
+@dataclass(frozen=True, eq=False)
+class Positives(Rows):
+    """Regions on taught objects. Any first rows are a varied sample, even across the classes."""
+
+    features: Tensor  # (P, channels)
+    objectness: Tensor  # (P,)
+    classes: Tensor  # (P,)
+    weights: Tensor  # (P,) 1 for the region that stands for a taught box, less for the others
+    offsets: Tensor  # (P, 4) from the region to the teacher's box; NaN where that is not known
+    pictures: Tensor  # (P,) numbers that rise with the time of teaching
+
+
+@dataclass(frozen=True, eq=False)
+class Negatives(Rows):
+    """Regions that are known not to be some of the classes. Any first rows are a random sample."""
+
+    features: Tensor  # (N, channels)
+    objectness: Tensor  # (N,)
+    against: Tensor  # (N, classes) 1 where it is not that class, more if a teacher said so, else 0
+    pictures: Tensor  # (N,)
+
+
+@dataclass(frozen=True, eq=False)
+class Supports(Rows):
+    """Taught pictures, each as some of its regions, with the object's mask over those."""
+
+    features: Tensor  # (S, regions, channels)
+    objectness: Tensor  # (S, regions)
+    masks: Tensor  # (S, regions) IoU with the object
+    classes: Tensor  # (S,)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    classes: int
+    positives: Positives
+    negatives: Negatives
+    supports: Supports
+    networks: str  # the identity of the networks that made the features
+
+
+class Head(Protocol):
+    @classmethod
+    def train(cls, examples: Examples, settings: HeadSettings) -> "Head": ...
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "Head": ...
+
+    def tensors(self) -> dict[str, Tensor]: ...
+
+    def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
+        """(N, classes) in [0, 1]."""
+
+    def offsets(self, features: Tensor, classes: Tensor) -> Tensor:
+        """(N, 4) corrections to N regions' boxes, each taken as its given class."""
