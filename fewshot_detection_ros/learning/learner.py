@@ -1,0 +1,165 @@
+"""`Learner`: every change to the memory, each stored whole with its new model or not at all."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from safetensors import SafetensorError
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.memory import Contents, Memory, View
+from fewshot_detection_ros.learning.model import Model, OtherReleaseError
+from fewshot_detection_ros.learning.recall import Recall
+from fewshot_detection_ros.learning.training import train
+from fewshot_detection_ros.learning.views import gathered, study
+from fewshot_detection_ros.limits import MAX_OBJECTS, clean_label
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.settings import HeadSettings
+
+log = logging.getLogger(__name__)
+
+FIRST_HEAD = "falkon"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    message: str
+    frames_used: int = 0
+
+
+class Learner:
+    """Safe to share between threads, and to run beside other learners of the same memory."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        networks: Networks,
+        head: str = "auto",
+        settings: HeadSettings | None = None,
+    ) -> None:
+        self.memory, self.networks = memory, networks
+        self._head, self._settings = head, settings or HeadSettings()
+
+    def study(self, frame: Frame) -> View:
+        """The slow part of teaching, best done as each frame arrives. It changes nothing."""
+        with self._explained():
+            return study(frame, self.networks)
+
+    def teach(self, views: Iterable[View]) -> Outcome:
+        with self._explained(), gathered(views) as whole, self.memory.changing() as contents:
+            contents.add_lesson(whole, self.networks.identity, correction=False)
+            if len(contents.objects()) > MAX_OBJECTS:
+                raise FewshotError(f"a memory holds at most {MAX_OBJECTS} objects")
+            recall = Recall(contents, self.networks)
+            lesson = recall.lessons[-1]
+            if not lesson.labels:
+                raise FewshotError("the lesson has no boxes")
+            model = self._train(contents, recall)
+        used = len({sight.box.frame for sight in recall.shown}.intersection(lesson.frames))
+        message = f"Learnt {_named(lesson.labels)} from {used} of {len(lesson.frames)} frames."
+        return Outcome(model, message, used)
+
+    def correct(self, views: Iterable[View]) -> Outcome:
+        """Each box is not what its label says. A frame without boxes shows no taught object."""
+        with self._explained(), gathered(views) as whole, self.memory.changing() as contents:
+            if not contents.objects():
+                raise FewshotError("nothing is taught yet, so there is nothing to correct")
+            contents.add_lesson(whole, self.networks.identity, correction=True)
+            lesson = contents.lessons()[-1]
+            for label in lesson.labels:
+                _known(label, contents)
+            what = (
+                f"that is not {_named(lesson.labels)}"
+                if lesson.labels
+                else "none of these are taught objects"
+            )
+            return Outcome(self._train(contents), f"Noted: {what}.", len(lesson.frames))
+
+    def forget(self, label: str) -> Outcome:
+        with self._explained(), self.memory.changing() as contents:
+            label = _known(label, contents)
+            contents.forget(label)
+            return Outcome(self._train(contents), f"Forgot {_named([label])}.")
+
+    def rename(self, old: str, new: str) -> Outcome:
+        new = clean_label(new)
+        with self._explained(), self.memory.changing() as contents:
+            old = _known(old, contents)
+            if new in contents.objects():
+                raise FewshotError(f"there is already an object called {_named([new])}")
+            contents.rename(old, new)
+            return Outcome(self._train(contents), f"Renamed {_named([old])} to {_named([new])}.")
+
+    def undo(self) -> Outcome:
+        """Takes back the last lesson or correction."""
+        with self._explained(), self.memory.changing() as contents:
+            lesson = contents.remove_last_lesson()
+            about = f" on {_named(lesson.labels)}" if lesson.labels else ""
+            kind = "correction" if lesson.correction else "lesson"
+            return Outcome(self._train(contents), f"Undid the {kind}{about}.")
+
+    def retrain(self) -> Outcome:
+        with self._explained(), self.memory.changing() as contents:
+            if not contents.objects():
+                raise FewshotError("nothing is taught yet")
+            model = self._train(contents)
+        return Outcome(model, f"Trained {model.head_name} on {_named(model.labels)}.")
+
+    def model(self) -> Model:
+        """The stored model, trained again first if it is for another head or other networks."""
+        with self.memory.reading() as contents:
+            stored = self._stored(contents)
+            head = self._head_name(stored)
+            if not contents.objects():
+                return Model((), contents.model_version(), head, self.networks.identity, {})
+        if stored and (stored.head_name, stored.networks) == (head, self.networks.identity):
+            return stored
+        log.info("The head or the networks have changed: training again from the stored frames")
+        return self.retrain().model
+
+    def _train(self, contents: Contents, recall: Recall | None = None) -> Model:
+        head = self._head_name(self._stored(contents) if self._head == "auto" else None)
+        recall = recall or Recall(contents, self.networks)
+        model = train(recall, head, self._settings, contents.model_version() + 1)
+        contents.store_model(model.version, model.to_bytes())
+        return model
+
+    def _stored(self, contents: Contents) -> Model | None:
+        data = contents.model()
+        try:
+            return Model.from_bytes(data) if data else None
+        except OtherReleaseError:
+            return None
+
+    def _head_name(self, stored: Model | None) -> str:
+        if self._head != "auto":
+            return self._head
+        return stored.head_name if stored else FIRST_HEAD
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            raise FewshotError(
+                f"out of memory on {self.networks.device}; nothing was changed"
+            ) from error
+        except SafetensorError as error:
+            raise FewshotError(f"the memory {self.memory.path} is damaged: {error}") from error
+
+
+def _known(label: str, contents: Contents) -> str:
+    label, known = clean_label(label), list(contents.objects())
+    if label not in known:
+        others = f"the memory has {_named(known)}" if known else "nothing is taught yet"
+        raise FewshotError(f"there is no object called {_named([label])}: {others}")
+    return label
+
+
+def _named(labels: list[str] | tuple[str, ...], most: int = 12) -> str:
+    rest = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(f'"{label}"' for label in labels[:most]) + rest

@@ -1,0 +1,79 @@
+"""From a frame as a teacher gives it to a `View`: checked, described and compressed."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array, Detections, clip
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.memory import View
+from fewshot_detection_ros.limits import check_lesson_length, clean_label
+from fewshot_detection_ros.perception.networks import Networks
+
+JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x111111)  # 4:4:4
+SPOOLED_BYTES = 64 << 20
+
+
+def study(frame: Frame, networks: Networks) -> View:
+    height, width = frame.image_rgb.shape[:2]
+    try:
+        objects = _checked(frame.objects, width, height)
+        regions = networks(frame.image_rgb).to_bytes()
+        encoded, jpeg = cv2.imencode(".jpg", frame.image_rgb[..., ::-1], JPEG)
+        if not encoded:
+            raise FewshotError(f"a picture of {width}x{height} pixels is too long to store")
+    except FewshotError as error:
+        raise FewshotError(f"{frame.name}: {error}" if frame.name else str(error)) from error
+    return View(jpeg.tobytes(), objects, frame.ignored, regions)
+
+
+def decode(jpeg: bytes) -> Array:
+    image_bgr = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR) if jpeg else None
+    if image_bgr is None:
+        raise FewshotError("the memory is damaged: a stored frame is not a picture")
+    return cv2.cvtColor(image_bgr, cv2.COLOR_BGR2RGB)
+
+
+def _checked(objects: Detections, width: int, height: int) -> Detections:
+    """A box may overhang the picture's edge, as a half-seen object's does, and is cut there."""
+    inside = clip(objects.boxes_xyxy, width, height)
+    for box, seen in zip(objects.boxes_xyxy, inside, strict=True):
+        corners = ", ".join(f"{value:g}" for value in box)
+        if not np.isfinite(box).all() or (box[2:] <= box[:2]).any():
+            raise FewshotError(f"the box ({corners}) has no area")
+        if (seen[2:] - seen[:2] < 1).any():
+            raise FewshotError(
+                f"the box ({corners}) covers no pixel of the {width}x{height} picture, or lies outside it"
+            )
+    return Detections.of(inside, [clean_label(label) for label in objects.labels])
+
+
+@contextmanager
+def gathered(views: Iterable[View]) -> Iterator[Iterator[View]]:
+    """Waits for the whole lesson, so that the memory is not locked while the networks run.
+
+    A long lesson waits on disk.
+    """
+    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool:
+        index = []
+        for view in views:
+            try:
+                sizes = spool.write(view.jpeg), spool.write(view.regions)
+            except OSError as error:
+                raise FewshotError(
+                    f"cannot hold the lesson in {tempfile.gettempdir()}: {error}"
+                ) from error
+            index.append((replace(view, jpeg=b"", regions=b""), *sizes))
+            check_lesson_length(len(index))
+        if not index:
+            raise FewshotError("the lesson has no frames")
+        spool.seek(0)
+        yield (
+            replace(view, jpeg=spool.read(jpeg_size), regions=spool.read(regions_size))
+            for view, jpeg_size, regions_size in index
+        )
