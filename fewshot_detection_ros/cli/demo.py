@@ -37,6 +37,6 @@ def demo(
     print_table(("Object", "Frames", "Found"), rows)
     print(
         f"\nHit rate: {score.hit_rate():.0%} in staged scenes (the right label, at IoU 0.5 or more)"
-        f"\nAnswered: {score.answered} of {score.frames} frames; {score.wrong_boxes} wrong boxes"
+        f"\nAnswered: {score.answered} of {score.frames} frames, {score.wrong_boxes} wrong boxes"
         f"\nVideo:    {out / 'demo.mp4'}"
     )

@@ -17,7 +17,7 @@ STOPPING_S = 20
 
 def installed(folder: str, name: str) -> Path:
     """A file under <prefix>/<folder>/fewshot_detection_ros/, put there by pip or by colcon."""
-    beside_the_code = Path(__file__).parents  # <prefix>/lib/python3.x/site-packages/...
+    beside_the_code = map(str, Path(__file__).parents)  # <prefix>/lib/python3.x/site-packages/...
     workspaces = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
     for prefix in (*beside_the_code, sysconfig.get_path("data"), *filter(None, workspaces)):
         if (path := Path(prefix, folder, PACKAGE, name)).is_file():

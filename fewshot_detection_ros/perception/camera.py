@@ -37,5 +37,5 @@ class Camera:
 
 
 def measured(depth_m: Array) -> Array:
-    """A float32 copy in which everything that is not a distance (0, negative, infinite) is NaN."""
-    return np.where(np.isfinite(depth_m) & (depth_m > 0), depth_m, np.nan).astype(np.float32)
+    """A float32 copy with NaN for what no camera measures, such as 0, infinity or 1e38 m."""
+    return np.where((depth_m > 1e-3) & (depth_m < 1e3), depth_m, np.nan).astype(np.float32)

@@ -31,14 +31,14 @@ class Thing:
 
 def find_things(depth_m: Array, camera: Camera, max_distance_m: float) -> list[Thing]:
     """The nearest few things in a small depth map, which is NaN where unknown."""
-    rows, columns = np.indices(depth_m.shape, np.float32, sparse=True)
+    rows, columns = np.indices(depth_m.shape, np.float32)
     points_m = camera.points_m(columns, rows, depth_m).astype(np.float32)
     planes = background_planes(points_m)
     standing = ~np.isnan(depth_m)
     for plane in planes:
         standing &= ~plane.pixels
 
-    things = []
+    things: list[Thing] = []
     for distance_m, surface in _surfaces(np.where(standing, depth_m, np.nan)):
         if distance_m > max_distance_m or len(things) == MOST_THINGS:
             break

@@ -9,6 +9,7 @@ from fewshot_detection_ros.perception.correlation import CorrelationFilter
 SEEN = 0.4  # the least likeness of an object that was there a frame ago
 SEEN_AGAIN = 0.5  # of one that was hidden
 STILL = 2.0  # grey levels by which a box's thumbnail may change without anything having moved
+MOVING = 0.5  # pixels a frame
 RESIZE_EVERY = 2  # frames
 COASTING = 0.9  # the share of its speed that a hidden object is expected to keep each frame
 
@@ -28,6 +29,10 @@ class Track:
         self._velocity = np.zeros(2)
         self._moves = 0
         self._thumbnail = _thumbnail(image_rgb, box_xyxy)
+
+    @property
+    def is_moving(self) -> bool:
+        return bool(np.abs(self._velocity).max() > MOVING)
 
     def advance(self, image_rgb: Array) -> None:
         size = image_rgb.shape[1::-1]
@@ -53,13 +58,9 @@ class Track:
         if self._moves % RESIZE_EVERY == 0:
             patch = look.resize(image_rgb, patch)
         look.learn(patch)
-        self.place(image_rgb, patch.box_xyxy)
+        self.box_xyxy, self.frames_hidden = patch.box_xyxy, 0
+        self._thumbnail = _thumbnail(image_rgb, patch.box_xyxy)
         return True
-
-    def place(self, image_rgb: Array, box_xyxy: Array) -> None:
-        """Says that the object is here."""
-        self.box_xyxy, self.frames_hidden = box_xyxy, 0
-        self._thumbnail = _thumbnail(image_rgb, box_xyxy)
 
 
 def _thumbnail(image_rgb: Array, box_xyxy: Array) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array, Detections, clip
-from fewshot_detection_ros.perception.identities import Identities
+from fewshot_detection_ros.perception.identities import Identities, boxes_of
 from fewshot_detection_ros.perception.patches import working_copy
 from fewshot_detection_ros.perception.track import Track
 
@@ -27,7 +27,6 @@ class Tracker:
         self._present = -1
         self._result = Detections.empty()
         self._result_index = -1
-        self._tracks: list[Track] = []  # one for each row of the result
         self._identities = Identities()
 
     def advance(self, image_rgb: Array) -> int:
@@ -36,7 +35,7 @@ class Tracker:
         with self._lock:
             self._history.append((small_rgb, scale))
             self._present += 1
-            _replay(self._tracks, [(small_rgb, scale)])
+            _replay([one.track for one in self._identities.believed()], [(small_rgb, scale)])
             return self._present
 
     def update(
@@ -63,21 +62,24 @@ class Tracker:
             _replay(tracks, missed)  # the long part, during which the camera does not wait
             with self._lock:
                 _replay(tracks, self._since(reached + 1))
-                track_ids = self._identities.assign(
-                    detections.labels, _boxes(tracks), earlier_xyxy=_boxes(self._tracks)
-                )
+                track_ids = self._identities.update(detections, tracks)
                 self._result = replace(detections, track_ids=track_ids)
-                self._result_index, self._tracks = frame_index, tracks
+                self._result_index = frame_index
 
     def detections(self) -> Detections:
         """What is in view in the present frame, with track ids."""
         with self._lock:
-            if self._result_index == self._present or not self._tracks:
+            if self._result_index == self._present:
                 return self._result
             small_rgb, scale = self._history[-1]
-            boxes = clip(_boxes(self._tracks), *small_rgb.shape[1::-1]) / scale
-            in_view = np.array([track.frames_hidden == 0 for track in self._tracks])
-            return replace(self._result, boxes_xyxy=boxes.astype(np.float32))[in_view]
+            in_view = [one for one in self._identities.believed() if not one.track.frames_hidden]
+            boxes = clip(boxes_of([one.track for one in in_view]), *small_rgb.shape[1::-1])
+            return Detections.of(
+                boxes / scale,
+                [one.label for one in in_view],
+                [one.score for one in in_view],
+                [one.track_id for one in in_view],
+            )
 
     def _since(self, frame_index: int) -> list[tuple[Array, Array]]:
         """The frames that are still kept, from this one to the present."""
@@ -90,7 +92,3 @@ def _replay(tracks: list[Track], frames: list[tuple[Array, Array]]) -> None:
         for track in tracks:
             if track.frames_hidden <= PATIENCE:
                 track.advance(small_rgb)
-
-
-def _boxes(tracks: list[Track]) -> Array:
-    return np.array([track.box_xyxy for track in tracks]).reshape(-1, 4)

@@ -22,5 +22,5 @@ def test_a_resized_camera_has_the_same_corners(width, height):
 
 
 def test_only_distances_are_measured():
-    depth_m = measured(np.array([0, -1, np.inf, -np.inf, np.nan, 1.5]))
-    np.testing.assert_array_equal(depth_m, [np.nan] * 5 + [1.5])
+    depth_m = measured(np.array([0, -1, np.inf, -np.inf, np.nan, 3e38, 1.5]))
+    np.testing.assert_array_equal(depth_m, [np.nan] * 6 + [1.5])

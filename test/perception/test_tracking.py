@@ -137,6 +137,24 @@ def test_the_networks_have_the_last_word_and_ids_outlast_a_miss(misses, same_id)
     assert (tracker.detections().track_ids[0] == before) == same_id
 
 
+@pytest.mark.parametrize(
+    ("speed", "passes", "reported"),
+    [
+        (5, "seen seen missed", 1),
+        (5, "seen seen missed missed", 0),
+        (5, "seen missed", 0),
+        (0, "seen seen missed", 0),
+    ],
+)
+def test_one_miss_is_excused_in_a_moving_object_that_was_seen_twice(speed, passes, reported):
+    tracker = Tracker()
+    for number, outcome in enumerate(passes.split()):
+        boxes = [at(50 + speed * (4 * number + frame)) for frame in range(4)]
+        first, *_ = [tracker.advance(scene(box)) for box in boxes]
+        tracker.update(first, toys(boxes[0]) if outcome == "seen" else toys())
+    assert len(tracker.detections()) == reported
+
+
 def test_an_older_result_does_not_replace_a_newer():
     tracker = started(at(100))
     tracker.update(tracker.advance(scene(at(100))), toys(at(100)))
