@@ -5,9 +5,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.demo.staging import RATE_HZ, Lesson, Scene
 from fewshot_detection_ros.demo.takes import LessonTake, SceneTake
 from fewshot_detection_ros.errors import FewshotError
@@ -23,6 +24,12 @@ class Director:
     def __init__(self, teacher: DemoTeacher, nodes: "subprocess.Popen[bytes]", log: Path) -> None:
         self._teacher, self._nodes, self._log = teacher, nodes, log
         self._due = time.monotonic()
+        self._teacher_boxes = teacher.record("teacher_box")
+
+    @cached_property
+    def _detections(self) -> dict[int, Detections]:
+        """Not recorded during lessons: with no listener, the detector leaves them the processor."""
+        return self._teacher.record("detections")
 
     def wait_for_nodes(self) -> None:
         """Passes their log on meanwhile, with no time limit: they may be downloading networks."""
@@ -44,12 +51,12 @@ class Director:
             raise FewshotError(f"teaching the {label} failed: {response().message}")
         logger.info("%s", response().message)
         self._wait("the new model", lambda: teacher.model_version == response().model_version)
-        boxes = [teacher.teacher_boxes.get(stamp) for stamp in stamps]
+        boxes = [self._teacher_boxes.get(stamp) for stamp in stamps]
         return LessonTake(lesson, boxes, response().frames_used)
 
     def test(self, scene: Scene, frames: int) -> SceneTake:
         """Holds the scene still until the detector first answers, then sets it moving."""
-        answers = self._teacher.detections
+        answers = self._detections
         self._pause()
         first_rgb, _ = scene.view(0)
         held: list[int] = []

@@ -39,17 +39,23 @@ def keep_dds_on_loopback() -> None:
         os.environ.pop(name, None)
 
 
+def ros_arguments(namespace: str) -> list[str]:
+    """No files in ~/.ros/log, and no warning that the profile is named for older releases too."""
+    quiet = "--disable-external-lib-logs", "--log-level", "rmw_fastrtps_shared_cpp:=error"
+    return ["--ros-args", "-r", f"__ns:={namespace}", *quiet]
+
+
 @contextmanager
 def running(
     executable: str, namespace: str, parameters: Mapping[str, object], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """The process, whose output goes to `log`. It is stopped when the block ends."""
-    command = [str(installed("lib", executable)), "--ros-args", "-r", f"__ns:={namespace}"]
+    command = [str(installed("lib", executable)), *ros_arguments(namespace)]
     for name, value in parameters.items():
         command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]  # JSON is YAML
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [*command, "--disable-external-lib-logs"],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

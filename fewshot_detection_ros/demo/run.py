@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.director import Director
 from fewshot_detection_ros.demo.film import write_film
-from fewshot_detection_ros.demo.processes import keep_dds_on_loopback, running
+from fewshot_detection_ros.demo.processes import keep_dds_on_loopback, ros_arguments, running
 from fewshot_detection_ros.demo.scoring import Score
 from fewshot_detection_ros.demo.staging import RATE_HZ, Lesson, Scene
 from fewshot_detection_ros.nodes.demo_teacher import demo_teacher
@@ -36,7 +36,7 @@ def run_demo(folder: Path, parameters: Mapping[str, object], short: bool) -> Sco
         running(
             "pipeline", namespace, {**parameters, "source": "stereo", "memory": memory}, log
         ) as nodes,
-        demo_teacher(namespace, *rig) as teacher,
+        demo_teacher(ros_arguments(namespace), *rig) as teacher,
     ):
         director = Director(teacher, nodes, log)
         logger.info("Starting the nodes. The first run downloads and prepares their networks.")

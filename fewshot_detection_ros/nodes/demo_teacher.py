@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import rclpy
@@ -31,11 +30,9 @@ class DemoTeacher(Node):
     """Has no thread of its own: messages arrive during `listen`."""
 
     def __init__(
-        self, context: Context, namespace: str, camera: Camera, baseline_m: float, offset_px: float
+        self, context: Context, camera: Camera, baseline_m: float, offset_px: float
     ) -> None:
-        super().__init__("demo_teacher", context=context, namespace=namespace)
-        self.teacher_boxes: dict[int, Detections] = {}  # by their picture's stamp
-        self.detections: dict[int, Detections] = {}
+        super().__init__("demo_teacher", context=context)
         self.watching = False
         self.model_version = -1  # the detector's
 
@@ -50,13 +47,21 @@ class DemoTeacher(Node):
                 ("right/", _camera_info(camera, baseline_m, offset_px)),
             )
         ]
-        for topic, heard in ("teacher_box", self.teacher_boxes), ("detections", self.detections):
-            self.create_subscription(Detection2DArray, topic, partial(_keep, heard), EVERY_ANSWER)
         self.create_subscription(LearnerStatus, "learner_status", self._on_status, LATCHED)
         self.create_subscription(VisionInfo, "vision_info", self._on_vision_info, LATCHED)
         self._teach = self.create_client(Teach, "teach")
         self._own_executor = SingleThreadedExecutor(context=context)
         self._own_executor.add_node(self)
+
+    def record(self, topic: str) -> dict[int, Detections]:
+        """A dict that will fill with a topic's boxes, under their pictures' stamps."""
+        heard: dict[int, Detections] = {}
+
+        def keep(message: Detection2DArray) -> None:
+            heard[messages.stamp_ns(message.header)] = messages.detections(message)
+
+        self.create_subscription(Detection2DArray, topic, keep, EVERY_ANSWER)
+        return heard
 
     def is_heard(self) -> bool:
         """Whether the nodes have loaded their networks and found this one."""
@@ -92,23 +97,18 @@ class DemoTeacher(Node):
 
 @contextmanager
 def demo_teacher(
-    namespace: str, camera: Camera, baseline_m: float, offset_px: float
+    ros_arguments: list[str], camera: Camera, baseline_m: float, offset_px: float
 ) -> Iterator[DemoTeacher]:
     context = Context()
-    arguments = ["--ros-args", "--disable-external-lib-logs"]
-    rclpy.init(args=arguments, context=context, signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(args=ros_arguments, context=context, signal_handler_options=SignalHandlerOptions.NO)
     try:
-        teacher = DemoTeacher(context, namespace, camera, baseline_m, offset_px)
+        teacher = DemoTeacher(context, camera, baseline_m, offset_px)
         try:
             yield teacher
         finally:
             teacher.destroy_node()
     finally:
         context.shutdown()
-
-
-def _keep(heard: dict[int, Detections], message: Detection2DArray) -> None:
-    heard[messages.stamp_ns(message.header)] = messages.detections(message)
 
 
 def _camera_info(camera: Camera, baseline_m: float, offset_px: float) -> CameraInfo:
