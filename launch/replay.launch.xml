@@ -4,7 +4,7 @@
   <arg name="loop" default="false" description="Start again at the end."/>
 
   <!-- Its arguments, such as image and memory, can be given to this file too. -->
-  <include file="$(dirname)/fewshot.launch.xml">
+  <include file="$(find-pkg-share fewshot_detection_ros)/launch/fewshot.launch.xml">
     <arg name="use_sim_time" value="true"/>
   </include>
 

@@ -48,7 +48,7 @@ class DetectorNode(ManagedNode):
     def configure(self) -> None:
         self._networks = shared_networks(self._network_settings)
         self._detector: Detector | None = None
-        self._unheard: Any = None  # the last image, if nobody was listening
+        self._deferred: Any = None  # an image that overtook the model, or its own listener
         self._answered = 0
         self._delays_s: deque[float] = deque(maxlen=30)
         self._detections = self.publisher(Detection2DArray, "detections")
@@ -64,9 +64,9 @@ class DetectorNode(ManagedNode):
         self.service(Detect, "detect", self._on_detect)
 
     def tick(self) -> None:
-        unheard, self._unheard = self._unheard, None
-        if unheard and self._wanted():  # a new client's image may overtake its subscription
-            self._on_image(unheard)
+        deferred, self._deferred = self._deferred, None
+        if deferred and self._wanted():
+            self._on_image(deferred)
         if self._detector and self._announced_threshold != self._threshold:
             self._announce(self._detector)
         silent = [self._images, *([] if self._models.received else [self._models])]
@@ -91,8 +91,7 @@ class DetectorNode(ManagedNode):
 
         self._detector = Detector(self._networks, Model.from_bytes(message.data.tobytes()))
         self._announce(self._detector)
-        model = self._detector.model
-        self.get_logger().info(f"model {model.version} knows {len(model.labels)} objects")
+        self.get_logger().info(f"model {self._detector.model.version} is in use")
 
     def _announce(self, detector: "Detector") -> None:
         model, header = detector.model, Header(stamp=self.get_clock().now().to_msg())
@@ -117,8 +116,9 @@ class DetectorNode(ManagedNode):
         return self._spatial.wanted or any(each.get_subscription_count() for each in publishers)
 
     def _on_image(self, image: Any) -> None:
-        self._unheard = None if self._wanted() else image
-        if self._unheard is None:
+        model_is_due = self._detector is None and not self._models.silent
+        self._deferred = image if model_is_due or not self._wanted() else None
+        if self._deferred is None:
             received_at = time.monotonic()
             self._live.add(Shot(image.header, encodings.image_rgb(image), received_at))
 

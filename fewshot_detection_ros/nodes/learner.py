@@ -22,7 +22,7 @@ from fewshot_detection_ros.nodes.managed import LATCHED, QUEUED, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.shared import shared_networks
-from fewshot_detection_ros.settings import LearningSettings, NetworkSettings
+from fewshot_detection_ros.settings import HeadSettings, LearningSettings, NetworkSettings
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.srv import Correct, Forget, ListObjects, Rename, Teach
 
@@ -39,6 +39,7 @@ class LearnerNode(ManagedNode):
         usual = Path(LearningSettings().memory)  # two robots on one computer must not share it
         own = usual.parent / self.get_namespace().lstrip("/") / usual.name
         self._learning = declare(self, LearningSettings, memory=str(own))
+        self._head_settings = declare(self, HeadSettings)
         self._network_settings = declare(self, NetworkSettings)
 
     def configure(self) -> None:
@@ -51,7 +52,7 @@ class LearnerNode(ManagedNode):
         self._models = self.publisher(Model, "model", LATCHED)
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._classroom = Classroom(
-            Learner(self._memory, networks, self._learning.head),
+            Learner(self._memory, networks, self._learning.head, self._head_settings),
             self._memory,
             self._publish_model,
             self._publish_status,

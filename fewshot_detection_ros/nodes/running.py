@@ -23,8 +23,11 @@ def run(*kinds: Callable[[], ManagedNode]) -> None:
     """Exits with status 1 and one line if a node cannot start."""
     logging.basicConfig(format="[%(levelname)s] [%(name)s]: %(message)s")
     logging.getLogger("fewshot_detection_ros").setLevel(logging.INFO)
-    # rclpy's own handler would end communication before the nodes had finished with it.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        # rclpy's own handler would end communication before the nodes had finished with it.
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # such as a misspelt argument, or a missing parameter file
+        sys.exit(f"Error: {error}")
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)

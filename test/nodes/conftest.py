@@ -35,8 +35,8 @@ def namespace():
 
 
 @pytest.fixture
-def client(context, namespace):
-    with Client(context, namespace) as made:
+def client(namespace):
+    with ros_context() as own, Client(own, namespace) as made:
         yield made
 
 

@@ -1,0 +1,233 @@
+import math
+from array import array
+
+import cv2
+import numpy as np
+import pytest
+from fewshot_detection_ros.msg import Model
+from fewshot_detection_ros.srv import Detect, Forget
+from geometry_msgs.msg import Quaternion, Transform, TransformStamped, Vector3
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
+from visualization_msgs.msg import Marker, MarkerArray
+
+from benchmarks.rig import Client, until
+from fewshot_detection_ros.nodes.detector import DetectorNode
+from fewshot_detection_ros.nodes.learner import LearnerNode
+from fewshot_detection_ros.nodes.managed import LATCHED
+from fewshot_detection_ros.sources import encodings, messages
+
+
+@pytest.fixture
+def taught(start, client, stage):
+    """Starts a learner that knows a mug, and after it a detector."""
+
+    def taught(**parameters):
+        start(LearnerNode, remap=["image:=unused"])
+        version = stage.teach("mug").model_version
+        (detector,) = start(DetectorNode, **parameters)
+        client.wait_for_model(version)
+        return detector
+
+    return taught
+
+
+def asker(client, kind=Image, topic="image", qos=10):
+    """A function from one published image to the detections that answer it."""
+    heard = client.listen(Detection2DArray, "detections")
+    images = client.advertise(kind, topic, qos)
+
+    def ask(image):
+        before = len(heard)
+        images.publish(image)
+        return until(lambda: [each for each in heard[before:] if each.header == image.header])[0]
+
+    return ask
+
+
+def boxes(message):
+    return messages.detections(message).boxes_xyxy
+
+
+def set_parameter(client, name, value):
+    change = Parameter(name, value=value).to_parameter_msg()
+    return client.call(SetParameters, "detector/set_parameters", parameters=[change]).results[0]
+
+
+def test_with_nothing_taught_it_says_so_and_publishes_empty_arrays(start, client, stage, diagnosis):
+    start(LearnerNode, DetectorNode)
+    client.wait_for_model(0)
+    assert asker(client)(stage.image()).detections == []
+    assert "nothing has been taught" in client.call(Detect, "detect", image=stage.image()).message
+    diagnosis("detector", "nothing has been taught")
+
+
+@pytest.mark.parametrize("qos", [10, qos_profile_sensor_data], ids=["reliable", "best effort"])
+def test_a_single_image_gets_its_real_detections(taught, client, stage, qos):
+    taught()
+    ask = asker(client, qos=qos)
+    for seed, stamp_s in enumerate([500, 0, 501, 3]):  # zero, and jumping back
+        image = stage.image(seed, shift=10 * seed)
+        image.header.stamp.sec, image.header.stamp.nanosec = stamp_s, 0
+        found = ask(image)
+        assert {each.results[0].hypothesis.class_id for each in found.detections} == {"mug"}
+        assert all(each.id and each.header == image.header for each in found.detections)
+        served = client.call(Detect, "detect", image=image).detections
+        np.testing.assert_allclose(boxes(found), boxes(served))
+
+
+@pytest.mark.parametrize(
+    "options", [{"image_transport": "compressed"}, {"remap": ["image:=image/compressed"]}]
+)
+def test_compressed_images(taught, client, stage, options):
+    taught(**options)
+    png = cv2.imencode(".png", stage.picture()[..., ::-1])[1].tobytes()
+    image = CompressedImage(header=client.header(), format="png", data=png)
+    found = asker(client, CompressedImage, "image/compressed")(image)
+    served = client.call(Detect, "detect", image=stage.image()).detections
+    np.testing.assert_allclose(boxes(found), boxes(served))
+
+
+def test_new_models_and_thresholds_apply_at_once(taught, client, stage):
+    taught()
+    ask, infos = asker(client), client.listen(LabelInfo, "label_info", LATCHED)
+    client.wait_for_model(stage.teach("can", seed=1).model_version)
+    client.call(Forget, "forget", label="mug")
+    until(lambda: infos and [each.class_name for each in infos[-1].class_map] == ["can"])
+    found = messages.detections(ask(stage.image()))
+    assert set(found.labels) == {"can"}
+
+    assert set_parameter(client, "threshold", 1).successful
+    assert len(ask(stage.image()).detections) < len(found)
+    until(lambda: infos[-1].threshold == 1)
+    for name, value in [
+        ("threshold", 1.5),
+        ("threshold", 2),
+        ("threshold", "x"),
+        ("device", "cpu"),
+    ]:
+        assert not set_parameter(client, name, value).successful
+
+
+def test_malformed_messages_are_refused_and_the_model_stays(taught, client, stage, diagnosis):
+    taught()
+    ask = asker(client)
+    client.advertise(Model, "model", LATCHED).publish(Model(version=9, data=b"not a model"))
+    diagnosis("detector", "/model:")
+    client.advertise(Image, "image").publish(Image(width=9, height=9, step=27, encoding="rgb8"))
+    values = diagnosis("detector", "/image:")
+    assert values["model version"] == "1"
+    assert not client.call(Detect, "detect", image=Image()).success
+    assert not client.call(Detect, "detect", image=stage.image(), threshold=math.nan).success
+    assert ask(stage.image()).detections
+
+
+def test_debug_image(taught, client, stage):
+    taught()
+    drawn, image = client.listen(Image, "debug_image"), stage.image()
+    asker(client)(image)
+    assert until(lambda: drawn)[0].header == image.header
+    assert (encodings.image_rgb(drawn[0]) != stage.picture()).any()
+
+
+def test_silence_is_explained(start, client, namespace, diagnosis):
+    overrides = {f"qos_overrides.{namespace}/depth.subscription.reliability": "reliable"}
+    start(DetectorNode, remap=["image:=cam/rect"], **overrides)
+    client.advertise(Image, "cam/raw", listeners=0)
+    client.advertise(Image, "depth", qos_profile_sensor_data, listeners=0)
+    client.listen(Detection3DArray, "detections_3d")
+    message = diagnosis("detector", f"{namespace}/depth: its publisher's QoS is best_effort")[
+        "message"
+    ]
+    assert f"waiting on {namespace}/cam/rect: nothing publishes it; remap it, perhaps to" in message
+    assert f"{namespace}/cam/raw" in message
+    assert f"waiting on {namespace}/model" in message
+    client.advertise(CompressedImage, "camera_info", listeners=0)
+    diagnosis("detector", "it carries sensor_msgs/msg/CompressedImage")
+
+
+def test_qos_can_be_overridden(start, client, namespace):
+    overrides = {
+        f"qos_overrides.{namespace}/image.subscription.reliability": "best_effort",
+        f"qos_overrides.{namespace}/detections.publisher.reliability": "best_effort",
+    }
+    start(DetectorNode, **overrides)
+    ends = until(lambda: client.get_subscriptions_info_by_topic("image"))
+    ends += until(lambda: client.get_publishers_info_by_topic("detections"))
+    assert {each.qos_profile.reliability for each in ends} == {ReliabilityPolicy.BEST_EFFORT}
+
+
+def test_lifecycle(start, client, stage):
+    def change(*transitions):
+        for node in ("learner", "detector"):
+            for label in transitions:
+                transition = Transition(label=label)
+                assert client.call(
+                    ChangeState, f"{node}/change_state", transition=transition
+                ).success
+
+    start(LearnerNode, DetectorNode, autostart=False)
+    change("configure")
+    assert "not active" in client.call(Detect, "detect", image=stage.image()).message
+    change("activate")
+    version = stage.teach("mug").model_version
+    change("deactivate", "cleanup", "configure", "activate")
+    client.wait_for_model(version)
+    assert asker(client)(stage.image()).detections
+    change("shutdown")
+
+
+def test_two_cameras_share_one_learner(taught, start, context, client, stage, namespace):
+    taught()
+    start(DetectorNode, namespace=f"{namespace}/rear", remap=[f"model:={namespace}/model"])
+    with Client(context, f"{namespace}/rear") as rear:
+        rear.wait_for_model(1)
+        assert asker(client)(stage.image()).detections
+        assert asker(rear)(stage.image()).detections
+
+
+def test_3d_in_a_tf_frame_and_2d_whatever_the_depth(taught, client, stage, diagnosis):
+    taught(target_frame="base")
+    ask = asker(client)
+    located = client.listen(Detection3DArray, "detections_3d")
+    markers = client.listen(MarkerArray, "markers")
+    depths, infos = client.advertise(Image, "depth"), client.advertise(CameraInfo, "camera_info")
+    infos.publish(
+        CameraInfo(width=192, height=144, k=np.array([100.0, 0, 96, 0, 100, 72, 0, 0, 1]))
+    )
+    wall_mm = array("B", np.full((72, 96), 2000, "<u2").tobytes())  # half the image's size
+    depth = Image(width=96, height=72, step=192, encoding="16UC1", data=wall_mm)
+
+    depths.publish(Image(encoding="16UC1"))
+    assert until(lambda: ask(stage.image()).detections)
+    depths.publish(depth)
+    assert ask(stage.image()).detections
+    diagnosis("detector", "no 3D detections")
+
+    # The camera is 1 m up and looks along the base's x.
+    optical = Transform(
+        translation=Vector3(z=1.0), rotation=Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
+    )
+    link = TransformStamped(
+        header=Header(frame_id="base"), child_frame_id="camera", transform=optical
+    )
+    client.advertise(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[link]))
+    until(lambda: ask(stage.image()) and located)
+    flat = ask(stage.image())
+    until(lambda: located[-1].header.stamp == flat.header.stamp and markers)
+    solid = located[-1].detections[0]
+    pixel = next(each for each in flat.detections if each.id == solid.id).bbox.center.position
+    centre = solid.bbox.center.position
+    assert located[-1].header.frame_id == "base"
+    assert centre.x == pytest.approx(2.0, abs=0.3)
+    assert centre.y == pytest.approx(-(pixel.x - 96) / 100 * centre.x, abs=0.05)
+    assert centre.z == pytest.approx(1 - (pixel.y - 72) / 100 * centre.x, abs=0.05)
+    assert markers[-1].markers[0].action == Marker.DELETEALL
+    assert "mug" in {each.text for each in markers[-1].markers}

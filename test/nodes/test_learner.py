@@ -1,0 +1,207 @@
+import math
+from pathlib import Path
+
+import pytest
+from action_msgs.msg import GoalStatus
+from fewshot_detection_ros.action import Demonstrate
+from fewshot_detection_ros.msg import LearnerStatus, Model
+from fewshot_detection_ros.srv import Correct, Forget, ListObjects, Rename, Teach
+from rclpy.action import ActionClient
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from vision_msgs.msg import Detection2D, Detection2DArray
+
+from benchmarks.rig import Client, until
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.nodes.conversions import box_message
+from fewshot_detection_ros.nodes.learner import LearnerNode
+from fewshot_detection_ros.nodes.managed import LATCHED
+
+
+@pytest.fixture
+def learner(start):
+    return start(LearnerNode)[0]
+
+
+@pytest.fixture
+def statuses(client, learner):
+    every = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    heard = client.listen(LearnerStatus, "learner_status", every)
+    return until(lambda: heard)
+
+
+def taught(client):
+    return sorted(each.label for each in client.call(ListObjects, "list_objects").objects)
+
+
+def demonstrate(client, feedback, **fields):
+    action = ActionClient(client, Demonstrate, "demonstrate")
+    until(action.server_is_ready)
+    goal = Demonstrate.Goal(**fields)
+    return client.answer(action.send_goal_async(goal, lambda m: feedback.append(m.feedback)))
+
+
+def test_lessons_are_published_and_outlive_the_node(start, learner, client, stage):
+    labels = sorted(["../x", "<b>", "=1+1", "o'brien", "茶碗"])
+    answers = [client.ask(Teach, "teach", **stage.request(x, n)) for n, x in enumerate(labels)]
+    versions = [client.answer(each).model_version for each in answers]
+    assert len(set(versions)) == len(labels)  # all were asked at once, and none was lost
+    start.stop()
+    start(LearnerNode)
+    models = client.listen(Model, "model", LATCHED)
+    until(lambda: models)
+    assert (sorted(models[-1].labels), models[-1].version) == (labels, max(versions))
+
+
+def test_forget_rename_correct_and_undo(learner, client, stage):
+    stage.teach("mug")
+    stage.teach("can", seed=1)
+    assert client.call(Rename, "rename", old_label="can", new_label="tin").success
+    assert client.call(Forget, "forget", label="mug").success
+    assert "mug" in client.call(Forget, "forget", label="mug").message
+    assert client.call(Correct, "correct", **stage.request("tin", seed=2)).success
+    assert client.call(Correct, "correct", images=[stage.image(seed=3)]).success
+    assert taught(client) == ["tin"]
+    stage.teach("box", seed=4)
+    assert client.call(Trigger, "undo").success
+    assert taught(client) == ["tin"]
+
+
+def test_bad_requests_are_explained_and_change_nothing(learner, client, stage):
+    version = stage.teach("mug").model_version
+    truncated = stage.image()
+    truncated.data = truncated.data[:100]
+    good = stage.request("can")
+    for fields, cause in [
+        (good | {"label": " "}, "label is empty"),
+        (good | {"label": "x" * 1000}, "limit"),
+        (good | {"boxes": []}, "differ"),
+        (good | {"images": []}, "differ"),
+        (good | {"images": [truncated]}, "images[0]"),
+        (good | {"boxes": [box_message([500, 500, 600, 600])]}, "outside"),
+        (good | {"boxes": [box_message([0, 0, math.nan, 9])]}, "not valid"),
+        ({"label": "can", "timeout": -1.0}, "timeout"),
+        ({"label": "can", "frames": 10**9}, "frames"),
+    ]:
+        answer = client.call(Teach, "teach", **fields)
+        assert not answer.success
+        assert cause in answer.message
+    assert client.call(ListObjects, "list_objects").model_version == version
+
+
+def test_a_watched_lesson_says_what_was_missing(learner, client, stage, namespace):
+    def failure():
+        answer = client.call(Teach, "teach", label="mug", timeout=0.7)
+        assert not answer.success
+        return answer.message
+
+    assert f"no images arrived (waiting on {namespace}/image: nothing publishes it" in failure()
+    with stage.showing(boxes=False):
+        assert "no boxes" in failure()
+    with stage.showing(box_offset_s=1000):
+        assert "stamps" in failure()
+    assert taught(client) == []
+
+
+def test_a_watched_lesson_survives_malformed_messages(learner, client, stage, diagnosis):
+    answer = client.ask(Teach, "teach", label="mug", frames=3)
+    diagnosis("learner", "")
+    client.advertise(Image, "image").publish(Image(width=9, height=9, encoding="rgb8"))
+    boxes = client.advertise(Detection2DArray, "teacher_box")
+    boxes.publish(Detection2DArray(detections=[Detection2D()]))
+    diagnosis("learner", "refused a message on")
+    with stage.showing():
+        assert client.answer(answer).frames_used >= 1
+
+
+def test_two_lessons_cannot_watch_one_camera(statuses, client, stage):
+    first = client.ask(Teach, "teach", label="mug", frames=3)
+    until(lambda: any(each.state == "watching" for each in statuses))
+    assert "busy with a lesson on 'mug'" in client.call(Teach, "teach", label="can").message
+    with stage.showing():
+        assert client.answer(first).success
+    assert taught(client) == ["mug"]
+
+
+def test_demonstrate_follows_one_box_and_reports_progress(learner, client, stage):
+    feedback = []
+    goal = demonstrate(
+        client, feedback, label="mug", frames=4, first_box=box_message([70, 35, 145, 105])
+    )
+    with stage.showing(boxes=False):
+        ended = client.answer(goal.get_result_async())
+    assert ended.status == GoalStatus.STATUS_SUCCEEDED, ended.result.message
+    until(lambda: [(each.collected, each.wanted) for each in feedback[-1:]] == [(4, 4)])
+    assert taught(client) == ["mug"]
+
+
+def test_a_cancelled_demonstration_stores_nothing(learner, client, stage):
+    feedback = []
+    with stage.showing():
+        goal = demonstrate(client, feedback, label="mug", frames=5000)
+        until(lambda: feedback)
+        goal.cancel_goal_async()
+        ended = client.answer(goal.get_result_async())
+    assert ended.status == GoalStatus.STATUS_CANCELED
+    assert taught(client) == []
+
+
+def test_spoken_commands(statuses, client, stage):
+    commands = client.advertise(String, "command")
+
+    def say(*sentences):
+        before = len(statuses)
+        for sentence in sentences:
+            commands.publish(String(data=sentence))
+        return until(lambda: [each for each in statuses[before:] if each.message])[-1]
+
+    assert "not understood" in say("make me a sandwich").message
+    assert "stopped" in say("this is a hat", "stop").message
+    with stage.showing():
+        assert say("This is a Red Mug.").success
+        assert taught(client) == ["Red Mug"]
+        assert say("none of these are mine").success
+    assert say("forget the red mug").success
+    assert taught(client) == []
+
+
+def test_another_process_s_lesson_is_published(learner, client, stage, tiny_networks, tmp_path):
+    models = client.listen(Model, "model", LATCHED)
+    other = Learner(Memory(tmp_path / "memory"), tiny_networks)
+    other.teach([other.study(Frame(stage.picture(), Detections.of(stage.BOX, ["mug"])))])
+    until(lambda: models and models[-1].labels == ["mug"])
+    stage.teach("can", seed=1)
+    until(lambda: sorted(models[-1].labels) == ["can", "mug"])
+
+
+def test_a_failure_in_training_is_an_answer_and_loses_nothing(learner, client, stage, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError("out of memory")
+
+    stage.teach("mug")
+    with monkeypatch.context() as patched:
+        patched.setattr(Learner, "teach", out_of_memory)
+        assert "out of memory" in client.call(Teach, "teach", **stage.request("can")).message
+    stage.teach("box", seed=1)
+    assert taught(client) == ["box", "mug"]
+
+
+def test_each_namespace_has_its_own_objects(start, learner, context, client, stage, tmp_path):
+    start(LearnerNode, namespace="/other", memory=str(tmp_path / "other"))
+    stage.teach("mug")
+    with Client(context, "/other") as other:
+        assert (taught(client), taught(other)) == (["mug"], [])
+
+
+@pytest.mark.parametrize(
+    ("where", "folder"), [("/", "~/.ros/fewshot_memory"), ("/a/b", "~/.ros/a/b/fewshot_memory")]
+)
+def test_each_namespace_has_its_own_default_memory(context, where, folder):
+    node = LearnerNode(context=context, namespace=where)
+    assert Path(node.get_parameter("memory").value) == Path(folder)
+    node.destroy_node()
