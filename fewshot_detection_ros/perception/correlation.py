@@ -10,11 +10,17 @@ Cells count for as much as their colours are the object's and not its surroundin
 the filter from holding on to a still background or leaving with something that passes in front.
 """
 
-import cv2
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.perception.patches import CELLS, SHADES, Patch, box_sides, cell_sides
+from fewshot_detection_ros.perception.patches import (
+    CELLS,
+    SHADES,
+    Patch,
+    box_sides,
+    cell_sides,
+    halved,
+)
 
 RIDGE = 0.1  # λ, as a share of the mean power
 FILTER_RATE = 0.06  # slow, so that the box does not drift
@@ -110,7 +116,7 @@ class CorrelationFilter:
         """(CELLS, CELLS) weights, up to 1 where the colours are the object's alone."""
         own, other = self._histograms + 1e-4
         shares = (FOREIGN + (1 - FOREIGN) * own / (own + other)).astype(np.float32)
-        return cv2.resize(shares[patch.colours], (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+        return halved(shares[patch.colours])
 
 
 def _fade(distances: Array, end: float) -> Array:

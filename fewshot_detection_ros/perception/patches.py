@@ -15,6 +15,8 @@ SHADES = 8  # of each of red, green and blue
 MARGIN = 2.5  # a patch is wider than its box by this many mean sides
 
 _CELL_OF_PIXEL = np.kron(np.arange(CELLS**2).reshape(CELLS, CELLS), np.ones((CELL, CELL), int))
+_SAME = np.eye(DIRECTIONS, dtype=np.float32)
+_SPILL = _SAME + (np.roll(_SAME, 1, 0) + np.roll(_SAME, -1, 0)) / 2  # into neighbouring directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,9 @@ class Patch:
     @classmethod
     def around(cls, image_rgb: Array, box_xyxy: Array) -> "Patch":
         pixels = _resampled(image_rgb, box_xyxy)
-        channels = np.concatenate([_edges(pixels), _tints(pixels)])
-        red, green, blue = pixels[::2, ::2].transpose(2, 0, 1).astype(np.intp) * SHADES // 256
+        half = halved(pixels)
+        channels = np.concatenate([_edges(pixels), _tints(halved(half))])
+        red, green, blue = (half // (256 // SHADES)).transpose(2, 0, 1).astype(np.intp)
         colours = (red * SHADES + green) * SHADES + blue
         return cls(box_xyxy, channels - channels.mean(axis=(1, 2), keepdims=True), colours)
 
@@ -38,6 +41,11 @@ def working_copy(image_rgb: Array) -> tuple[Array, Array]:
     scale = min(WORKING_SIDE / max(height, width), 1)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     return cv2.resize(image_rgb, size), np.tile(np.divide(size, (width, height)), 2)
+
+
+def halved(pixels: Array) -> Array:
+    """Means of 2x2 pixels, for which OpenCV has a path much faster than for other factors."""
+    return cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def box_sides(box_xyxy: Array) -> Array:
@@ -71,14 +79,12 @@ def _edges(pixels_rgb: Array) -> Array:
     direction = (angle * (DIRECTIONS / np.pi) + 0.5).astype(np.int32) % DIRECTIONS
     bins = direction * CELLS**2 + _CELL_OF_PIXEL
     edges = np.bincount(bins.ravel(), strength.ravel(), DIRECTIONS * CELLS**2).astype(np.float32)
-    edges = edges.reshape(DIRECTIONS, CELLS, CELLS)
-    edges = edges + 0.5 * (np.roll(edges, 1, axis=0) + np.roll(edges, -1, axis=0))
+    edges = (_SPILL @ edges.reshape(DIRECTIONS, -1)).reshape(DIRECTIONS, CELLS, CELLS)
     contrast = np.sqrt(cv2.blur((edges**2).sum(axis=0), (3, 3)).clip(0))
     return np.sqrt(edges / (contrast + 10 * CELL**2))
 
 
-def _tints(pixels_rgb: Array) -> Array:
+def _tints(cells_rgb: Array) -> Array:
     """Opponent colours of each cell, as logarithms, so that a change of light only adds to them."""
-    cells = cv2.resize(pixels_rgb, (CELLS, CELLS), interpolation=cv2.INTER_AREA)
-    red, green, blue = np.log(cells.astype(np.float32) + 20).transpose(2, 0, 1)
+    red, green, blue = np.log(cells_rgb.astype(np.float32) + 20).transpose(2, 0, 1)
     return 0.7 * np.stack([red - green, (red + green) / 2 - blue, (red + green + blue) / 6])

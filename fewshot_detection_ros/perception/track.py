@@ -5,6 +5,7 @@ import numpy as np
 
 from fewshot_detection_ros.boxes import Array, areas, clip
 from fewshot_detection_ros.perception.correlation import CorrelationFilter
+from fewshot_detection_ros.perception.patches import halved
 
 SEEN = 0.4  # the least likeness of an object that was there a frame ago
 SEEN_AGAIN = 0.5  # of one that was hidden
@@ -69,5 +70,4 @@ def _thumbnail(image_rgb: Array, box_xyxy: Array) -> Array:
     crop = image_rgb[y1:y2, x1:x2]
     if not crop.size:
         return np.full((12, 12, 3), np.nan, np.float32)  # like no other, itself included
-    samples = cv2.resize(crop, (48, 48))
-    return cv2.resize(samples, (12, 12), interpolation=cv2.INTER_AREA).astype(np.float32)
+    return halved(halved(cv2.resize(crop, (48, 48)))).astype(np.float32)
