@@ -1,84 +1,26 @@
-"""The memory: one SQLite file that keeps the lessons, and what was computed from them.
-
-Frames and boxes are the record. Features, summaries and the model are safetensors that can be made
-again from it, without the teacher. Every change is one transaction.
-"""
+"""The memory: one SQLite file that keeps the lessons. Every change is one transaction."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.learning.contents import (
+    SCHEMA,
+    Box,
+    Contents,
+    DamagedError,
+    Lesson,
+    View,
+)
+
+__all__ = ["FORMAT_VERSION", "Box", "Contents", "Lesson", "Memory", "View"]
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x46534452  # "FSDR"
 WRITER_WAIT_S = 600
-
-SCHEMA = f"""
-CREATE TABLE lessons (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    correction INTEGER NOT NULL,
-    undoable INTEGER NOT NULL DEFAULT 1);
-CREATE TABLE frames (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    lesson INTEGER NOT NULL REFERENCES lessons ON DELETE CASCADE,
-    jpeg BLOB NOT NULL);
-CREATE TABLE boxes (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    frame INTEGER NOT NULL REFERENCES frames ON DELETE CASCADE,
-    label TEXT NOT NULL,
-    ignored INTEGER NOT NULL,
-    x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL);
-CREATE TABLE regions (
-    frame INTEGER NOT NULL REFERENCES frames ON DELETE CASCADE,
-    networks TEXT NOT NULL,
-    data BLOB NOT NULL,
-    PRIMARY KEY (frame, networks));
-CREATE TABLE summaries (
-    lesson INTEGER NOT NULL REFERENCES lessons ON DELETE CASCADE,
-    networks TEXT NOT NULL,
-    data BLOB NOT NULL,
-    PRIMARY KEY (lesson, networks));
-CREATE TABLE model (version INTEGER NOT NULL, data BLOB NOT NULL);
-CREATE INDEX frames_by_lesson ON frames (lesson);
-CREATE INDEX boxes_by_frame ON boxes (frame);
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION}
-"""
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """A taught frame as the memory keeps it, with what the networks made of it."""
-
-    jpeg: bytes
-    objects: Detections
-    ignored: Detections
-    regions: bytes
-
-
-@dataclass(frozen=True)
-class Box:
-    id: int
-    frame: int
-    label: str
-    ignored: bool
-    xyxy: tuple[float, float, float, float]
-
-
-@dataclass(frozen=True)
-class Lesson:
-    id: int
-    correction: bool  # its boxes are not their labels, and a frame without boxes shows no object
-    frames: list[int]
-    boxes: list[Box]
-
-    @property
-    def labels(self) -> list[str]:
-        return sorted({box.label for box in self.boxes if not box.ignored})
 
 
 class Memory:
@@ -87,51 +29,80 @@ class Memory:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         self.path = self.folder / "memory.sqlite3"
+        self._pages_checked = False
 
     def objects(self) -> dict[str, int]:
         with self.reading() as contents:
             return contents.objects()
 
     def model_version(self) -> int:
-        with self.reading() as contents:
+        """Cheap enough to poll, since it leaves the seal unchecked."""
+        with self._snapshot() as contents:
             return contents.model_version()
 
     @contextmanager
-    def reading(self) -> Iterator["Contents"]:
+    def reading(self) -> Iterator[Contents]:
         """One consistent view. A memory that does not exist is empty, and is not created."""
-        with self._connect(self.path if self.path.exists() else ":memory:") as database:
-            database.execute("BEGIN")
-            if not self._is_new(database):
-                yield Contents(database)
-                return
-        with self._connect(":memory:") as empty:
-            empty.executescript(SCHEMA)
-            yield Contents(empty)
+        with self._snapshot() as contents:
+            contents.check_seal()
+            yield contents
 
     @contextmanager
-    def changing(self) -> Iterator["Contents"]:
+    def changing(self) -> Iterator[Contents]:
         """All that is done in the block is stored if it ends well, and none of it otherwise."""
-        with self._connect(self.path, create=True) as database:
-            self._is_new(database)  # refuses another program's file before anything touches it
-            database.execute("PRAGMA journal_mode = WAL")
-            database.execute("PRAGMA synchronous = FULL")
-            database.execute("PRAGMA foreign_keys = ON")
-            database.execute("BEGIN IMMEDIATE")
-            if self._is_new(database):
-                for statement in SCHEMA.split(";"):
-                    database.execute(statement)
-            yield Contents(database)
-            database.execute("COMMIT")
+        with self._explained():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._connect(self.path) as database:
+                self._is_new(database)  # refuses another program's file before anything touches it
+                self._check_pages(database)
+                _begin_writing(database)
+                if self._is_new(database):
+                    self._create(database)
+                contents = Contents(database, self.path)
+                contents.check_seal()
+                yield contents
+                contents.seal()
+                database.execute("COMMIT")
 
     @contextmanager
-    def _connect(self, path: Path | str, create: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            if create:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(path, WRITER_WAIT_S, isolation_level=None)) as database:
-                yield database
-        except (sqlite3.Error, OSError) as error:
-            raise FewshotError(f"cannot use the memory {self.path}: {error}") from error
+    def _snapshot(self) -> Iterator[Contents]:
+        with self._explained():
+            if self.path.exists():
+                with self._connect(self._readable()) as database:
+                    database.execute("BEGIN")
+                    if not self._is_new(database):
+                        yield Contents(database, self.path)
+                        return
+            with self._connect(":memory:") as empty:
+                self._create(empty)
+                yield Contents(empty, self.path)
+
+    def _readable(self) -> str:
+        """A reader makes two small files beside the memory, which a full or read-only disk refuses.
+
+        No writer is at work then, and if none left a log, the file can be read just as it lies.
+        """
+        uri = self.path.absolute().as_uri()
+        with self._connect(uri) as database:
+            try:
+                database.execute("PRAGMA user_version")
+            except sqlite3.OperationalError:
+                write_ahead_log = Path(f"{self.path}-wal")
+                if write_ahead_log.exists() and write_ahead_log.stat().st_size:
+                    raise
+                return f"{uri}?immutable=1"
+        return uri
+
+    def _connect(self, where: Path | str) -> "closing[sqlite3.Connection]":
+        is_uri = isinstance(where, str)
+        return closing(sqlite3.connect(where, WRITER_WAIT_S, isolation_level=None, uri=is_uri))
+
+    def _create(self, database: sqlite3.Connection) -> None:
+        for statement in SCHEMA.split(";"):
+            database.execute(statement)
+        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        Contents(database, self.path).seal()
 
     def _is_new(self, database: sqlite3.Connection) -> bool:
         application, version, tables = database.execute(
@@ -149,99 +120,37 @@ class Memory:
             )
         return False
 
+    def _check_pages(self, database: sqlite3.Connection) -> None:
+        """Writing to a file with broken pages spreads the damage. It reads them all, so once."""
+        if not self._pages_checked:
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise DamagedError(self.path, verdict.splitlines()[-1])
+            self._pages_checked = True
 
-class Contents:
-    """The memory, inside one transaction."""
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError as error:  # from an error of SQLite's that quotes the damage
+            raise DamagedError(self.path, "its tables cannot be read") from error
+        except (sqlite3.Error, OSError) as error:
+            if type(error) is sqlite3.DatabaseError:  # its subclasses are for all other faults
+                raise DamagedError(self.path, error) from error
+            raise FewshotError(f"cannot use the memory {self.path}: {error}") from error
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._run = database.execute
 
-    def objects(self) -> dict[str, int]:
-        """How many frames show each object."""
-        return dict(
-            self._run(
-                "SELECT label, count(DISTINCT frame) FROM boxes JOIN frames ON frames.id = frame"
-                " JOIN lessons ON lessons.id = lesson WHERE NOT ignored AND NOT correction"
-                " GROUP BY label ORDER BY label"
-            )
-        )
-
-    def lessons(self) -> list[Lesson]:
-        lessons = {
-            number: Lesson(number, bool(correction), [], [])
-            for number, correction in self._run("SELECT id, correction FROM lessons ORDER BY id")
-        }
-        for frame, lesson in self._run("SELECT id, lesson FROM frames ORDER BY lesson, id"):
-            lessons[lesson].frames.append(frame)
-        for lesson, box, frame, label, ignored, *xyxy in self._run(
-            "SELECT lesson, boxes.* FROM boxes JOIN frames ON frames.id = frame ORDER BY boxes.id"
-        ):
-            lessons[lesson].boxes.append(Box(box, frame, label, bool(ignored), tuple(xyxy)))
-        return list(lessons.values())
-
-    def add_lesson(self, views: Iterable[View], networks: str, correction: bool) -> None:
-        lesson = self._insert("INSERT INTO lessons (correction) VALUES (?)", correction)
-        for view in views:
-            frame = self._insert("INSERT INTO frames VALUES (NULL, ?, ?)", lesson, view.jpeg)
-            self.store_regions(frame, networks, view.regions)
-            for ignored, boxes in enumerate((view.objects, view.ignored)):
-                for label, xyxy in zip(boxes.labels, boxes.boxes_xyxy.tolist(), strict=True):
-                    row = frame, label, ignored, *xyxy
-                    self._insert("INSERT INTO boxes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *row)
-
-    def remove_last_lesson(self) -> Lesson:
-        lessons = self.lessons()
-        if not lessons:
-            raise FewshotError("there is no lesson to undo")
-        last = lessons[-1]
-        if not self._run("DELETE FROM lessons WHERE id = ? AND undoable", [last.id]).rowcount:
-            raise FewshotError("the last change was to forget an object, which cannot be undone")
-        return last
-
-    def forget(self, label: str) -> None:
-        """Drops the label's boxes, and the frames that showed nothing else."""
-        self._run(
-            "DELETE FROM frames WHERE id IN (SELECT frame FROM boxes WHERE NOT ignored"
-            " GROUP BY frame HAVING min(label = ?))",
-            [label],
-        )
-        self._run("DELETE FROM boxes WHERE label = ?", [label])
-        self._run("DELETE FROM lessons WHERE id NOT IN (SELECT lesson FROM frames)")
-        self._run("UPDATE lessons SET undoable = 0")  # or an undo would take some earlier lesson
-
-    def rename(self, old: str, new: str) -> None:
-        self._run("UPDATE boxes SET label = ? WHERE label = ?", [new, old])
-
-    def jpeg(self, frame: int) -> bytes:
-        return self._blob("SELECT jpeg FROM frames WHERE id = ?", frame) or b""
-
-    def regions(self, frame: int, networks: str) -> bytes | None:
-        query = "SELECT data FROM regions WHERE frame = ? AND networks = ?"
-        return self._blob(query, frame, networks)
-
-    def store_regions(self, frame: int, networks: str, data: bytes) -> None:
-        self._insert("INSERT INTO regions VALUES (?, ?, ?)", frame, networks, data)
-
-    def summary(self, lesson: int, networks: str) -> bytes | None:
-        query = "SELECT data FROM summaries WHERE lesson = ? AND networks = ?"
-        return self._blob(query, lesson, networks)
-
-    def store_summary(self, lesson: int, networks: str, data: bytes) -> None:
-        self._insert("INSERT INTO summaries VALUES (?, ?, ?)", lesson, networks, data)
-
-    def model_version(self) -> int:
-        return int(self._run("SELECT coalesce(max(version), 0) FROM model").fetchone()[0])
-
-    def model(self) -> bytes | None:
-        return self._blob("SELECT data FROM model")
-
-    def store_model(self, version: int, data: bytes) -> None:
-        self._run("DELETE FROM model")
-        self._insert("INSERT INTO model VALUES (?, ?)", version, data)
-
-    def _insert(self, statement: str, *values: object) -> int:
-        return self._run(statement, values).lastrowid or 0
-
-    def _blob(self, query: str, *values: object) -> bytes | None:
-        row = self._run(query, values).fetchone()
-        return bytes(row[0]) if row else None
+def _begin_writing(database: sqlite3.Connection) -> None:
+    deadline = time.monotonic() + WRITER_WAIT_S
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:  # here alone SQLite does not wait for its turn
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    database.execute("PRAGMA synchronous = FULL")
+    database.execute("PRAGMA foreign_keys = ON")
+    database.execute("PRAGMA secure_delete = ON")  # what is forgotten leaves no picture behind
+    database.execute("BEGIN IMMEDIATE")
