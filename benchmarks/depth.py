@@ -36,8 +36,15 @@ def main() -> None:
         [_location_row(frames, size) for size in DEPTH_SIZES],
     )
     table(
-        "Stereo depth against the true disparity",
-        ["Scene", "Pixels with depth", "Median error", "Of those, within 5%", "ms a pair"],
+        "Stereo against the true disparity: depth, and the teacher's box that each gives",
+        [
+            "Scene",
+            "Pixels with depth",
+            "Median error",
+            "Of those, within 5%",
+            "Box IoU",
+            "ms a pair",
+        ],
         [_stereo_row(*scene) for scene in stereo_scenes(DATA)],
     )
 
@@ -105,11 +112,16 @@ def _stereo_row(name: str, pair_and_rig: PairAndRig, true_m: Array) -> list[str]
     time_s = time.perf_counter() - start
     errors = np.abs(depth_m / true_m - 1)[~np.isnan(true_m)]
     known = errors[~np.isnan(errors)]
+    camera = pair_and_rig[2]
+    boxes = [ClosestObject(ClosestSettings()).find(each, camera) for each in (depth_m, true_m)]
     return [
         name,
         f"{len(known) / len(errors):.0%}",
         f"{np.median(known):.1%}",
         f"{(known < 0.05).mean():.0%}",
+        "no box"
+        if any(box is None for box in boxes)
+        else f"{iou(*np.array(boxes)[:, None]).item():.2f}",
         f"{1000 * time_s:.0f}",
     ]
 

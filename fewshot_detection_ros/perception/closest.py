@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array, iou
+from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.things import Thing, find_things
 from fewshot_detection_ros.settings import Settings, setting
@@ -26,6 +27,11 @@ class ClosestSettings(Settings):
     max_distance: float = setting(
         2.0, "Farther things are not being shown (metres).", between=(0.1, 20.0)
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_distance >= self.max_distance:
+            raise FewshotError("min_distance must be less than max_distance")
 
 
 class ClosestObject:

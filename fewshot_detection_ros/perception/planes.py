@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.perception.masks import borders_touched, grown, largest_part
 
 MOST_PLANES = 5
 TRIALS = 48
@@ -52,15 +53,9 @@ def background_planes(points_m: Array) -> list[Plane]:
         if _is_background(surface, points_m, normal):
             # Normals are unknown or bent beside holes and edges. Elsewhere, what merely passes
             # through the plane's extension is kept.
-            rim = cv2.dilate(surface.astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
+            rim = grown(surface, 4)
             planes.append(Plane(normal, distance_m, level & (rim | np.isnan(normals[..., 0]))))
     return planes
-
-
-def borders_touched(mask: Array) -> int:
-    """How many of the picture's four edges a mask reaches, give or take a depth map's blind rim."""
-    rim = max(max(mask.shape) // 32, 1)
-    return sum(bool(edge.any()) for edge in (mask[:rim], mask[-rim:], mask.T[:rim], mask.T[-rim:]))
 
 
 def _normals(points_m: Array) -> Array:
@@ -98,12 +93,10 @@ def _is_background(surface: Array, points_m: Array, normal: Array) -> bool:
     """A card or a book is flat too, but it is small, and faces the camera or is wholly in view."""
     if surface.mean() < LEAST_SHARE:
         return False
-    joined = cv2.dilate(surface.astype(np.uint8), np.ones((7, 7), np.uint8))
-    parts = cv2.connectedComponents(joined)[1]
-    largest = parts == np.bincount(parts[surface]).argmax()
-    if (largest & surface).mean() < LEAST_SHARE:
+    largest = largest_part(surface, gap=6)
+    if largest.mean() < LEAST_SHARE:
         return False
-    low_m, high_m = np.percentile(points_m[largest & surface][::4], (1, 99), axis=0)
+    low_m, high_m = np.percentile(points_m[largest][::4], (1, 99), axis=0)
     too_large = (high_m - low_m > LARGEST_OBJECT_M).any()
     seen_aslant = abs(normal[2]) < 0.75
-    return bool(too_large or borders_touched(largest) >= (1 if seen_aslant else 3))
+    return bool(too_large or borders_touched(grown(largest, 3)) >= (1 if seen_aslant else 3))

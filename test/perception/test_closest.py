@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.depth import tabletop_frames
 from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.closest import (
     DROPOUT_FRAMES,
@@ -119,6 +120,14 @@ def test_things_outside_the_distances_are_ignored():
     depth_m = render(HELD, MUG, WALL)
     assert is_on(find(depth_m, min_distance=0.8), MUG)
     assert find(depth_m, max_distance=0.5) is None
+    with pytest.raises(FewshotError, match="less than max_distance"):
+        ClosestSettings(min_distance=3.0)
+
+
+def test_a_highlight_with_no_depth_does_not_split_the_object():
+    depth_m = render(HELD, WALL)
+    depth_m[:, 110:118] = 0
+    assert is_on(find(depth_m), HELD)
 
 
 def test_the_box_stays_on_one_of_two_things_that_take_turns_to_be_closer():
@@ -153,8 +162,10 @@ def test_any_depth_map_gives_a_box_inside_it_or_none(depth_m):
     assert box is None or (0 <= box[0] < box[2] <= depth_m.shape[1] + 1e-3)
 
 
-def test_the_real_tabletop_gives_the_cube_and_not_the_tables_edge(data):
+@pytest.mark.parametrize("in_order", [True, False])
+def test_the_real_tabletop_gives_the_cube_and_not_the_tables_edge(data, in_order):
     closest = ClosestObject(ClosestSettings())
     for depth_m, camera, objects in tabletop_frames(data):
         cube = objects.boxes_xyxy[objects.labels == "cube"]
-        assert iou(closest.find(depth_m, camera)[None], cube) > 0.4
+        box = closest.find(depth_m, camera) if in_order else find(depth_m, camera)
+        assert iou(box[None], cube) > 0.4
