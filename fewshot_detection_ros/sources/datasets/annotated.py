@@ -57,8 +57,8 @@ class AnnotatedPicture:
             if is_empty and not drop_empty:
                 corners = ", ".join(f"{value:g}" for value in box.xyxy)
                 raise FewshotError(
-                    f"the box of {box.label!r} with corners ({corners}) in pixels is empty or outside "
-                    f"{path}, which is {width}x{height}"
+                    f"the box of {box.label!r} with corners ({corners}) in pixels is empty or "
+                    f"outside {path}, which is {width}x{height}"
                 )
         every = Detections.of(boxes_xyxy, [clean_label(box.label) for box in boxes])
         ignored = np.array([box.ignored for box in boxes], bool)

@@ -1,0 +1,52 @@
+"""The `fewshot` command: one module a command, none of which imports torch or ROS until it runs."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from fewshot_detection_ros.cli import console
+from fewshot_detection_ros.cli.options import with_settings
+from fewshot_detection_ros.errors import FewshotError
+
+COMMANDS = {
+    "Teach and detect": ("demo", "teach", "correct", "detect"),
+    "The memory": ("list_objects", "rename", "forget", "undo", "retrain"),
+    "Research and recordings": ("evaluate", "replay"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 1 for bad input, 2 for bad usage, 130 after Ctrl-C."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    console.start()
+    try:
+        return _app()(list(arguments) or ["--help"], "fewshot", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except FewshotError as error:
+        return _fail(str(error))
+    except OSError as error:  # a full disk, a folder that may not be written
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        help="Show a robot an object, name it, and have it detected seconds later.",
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for panel, names in COMMANDS.items():
+        for name in names:
+            function = getattr(import_module(f"{__name__}.{name}"), name)
+            typed_as = name.removesuffix("_objects").replace("_", "-")
+            app.command(typed_as, rich_help_panel=panel)(with_settings(function))
+    return app
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    return status

@@ -1,0 +1,3 @@
+from fewshot_detection_ros.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,49 @@
+"""`fewshot correct`"""
+
+from typing import Annotated
+
+import typer
+
+from fewshot_detection_ros.cli.learning import (
+    give_lessons,
+    open_learner,
+    taught_label,
+    taught_objects,
+)
+from fewshot_detection_ros.cli.options import BoxText, FrameCount, parse_box
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.learning.commands import Command
+from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
+from fewshot_detection_ros.settings import LearningSettings, NetworkSettings
+from fewshot_detection_ros.sources.bags import BagTopics
+from fewshot_detection_ros.sources.labelled import scenery, shown
+
+
+def correct(
+    source: Annotated[str, typer.Argument(help="A picture, a folder of them, a video or a bag.")],
+    *,
+    is_not: Annotated[
+        str | None,
+        typer.Option(
+            "--not", metavar="LABEL", help="What is in --box, or fills the picture, is not this."
+        ),
+    ] = None,
+    none: Annotated[
+        bool, typer.Option("--none", help="None of the taught objects is in view.")
+    ] = False,
+    box: BoxText = None,
+    frames: FrameCount = DEFAULT_FRAMES,
+    learning: LearningSettings,
+    networks: NetworkSettings,
+    topics: BagTopics,
+) -> None:
+    """Say "that is not the mug", or "none of these are mine", and train."""
+    if none == (is_not is not None) or (none and box is not None):
+        raise FewshotError("give either --not LABEL, perhaps with --box, or --none")
+    if is_not is None:
+        taught_objects(learning)
+        lesson = Command("none"), scenery(source, topics, frames)
+    else:
+        label = taught_label(is_not, learning)
+        lesson = Command("not", label), shown(source, topics, label, parse_box(box), frames)
+    give_lessons(open_learner(learning, networks), [lesson])

@@ -1,0 +1,100 @@
+"""`fewshot evaluate`"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fewshot_detection_ros.cli.console import print_json, print_table, progress
+from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.evaluation.detecting import TrackingSettings
+from fewshot_detection_ros.evaluation.results import Evaluation, percent
+from fewshot_detection_ros.settings import (
+    DetectionSettings,
+    HeadSettings,
+    LearningSettings,
+    NetworkSettings,
+)
+from fewshot_detection_ros.sources.bags import BagTopics
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    *,
+    teach: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="A data set or bag, taught to a scratch memory. Without it, --memory is tested.",
+        ),
+    ] = None,
+    test: Annotated[
+        str, typer.Option(metavar="SOURCE", help="A data set, or a bag with labelled boxes.")
+    ],
+    label: Annotated[
+        str | None, typer.Option(help="The object's name, where --teach does not give one.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write a page with curves and the worst mistakes."),
+    ] = None,
+    as_json: AsJson = False,
+    detection: DetectionSettings,
+    tracking: TrackingSettings,
+    learning: LearningSettings,
+    head_settings: HeadSettings,
+    networks: NetworkSettings,
+    topics: BagTopics,
+) -> None:
+    """Measure accuracy and speed, on data sets or bags."""
+    if report is not None:
+        if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
+            raise FewshotError(f"{report}: the report is a file whose name ends in .html")
+        report.parent.mkdir(parents=True, exist_ok=True)
+
+    from fewshot_detection_ros.evaluation import run
+    from fewshot_detection_ros.evaluation.report import render
+
+    evaluation = run.evaluate(
+        test,
+        teach,
+        label=label,
+        networks=networks,
+        learning=learning,
+        head_settings=head_settings,
+        detection=detection,
+        tracking=tracking,
+        topics=topics,
+        progress=progress,
+    )
+    if as_json:
+        print_json(evaluation.as_json())
+    else:
+        _print(evaluation)
+    if report is not None:
+        page = render(evaluation, teach or learning.memory, test)
+        report.write_text(page, "utf-8", "backslashreplace")
+        log.info("wrote %s", report)
+
+
+def _print(evaluation: Evaluation) -> None:
+    print_table(
+        ("object", "boxes", "AP", "AP50", "VOC07", "recall", "false alarms"),
+        [
+            (r.label, r.boxes, *map(percent, (r.ap, r.ap50, r.voc07, r.recall)), r.false_alarms)
+            for r in (*evaluation.rows, evaluation.overall)
+        ],
+    )
+    if untaught := evaluation.untaught:
+        print()
+        print_table(
+            ("not taught", "boxes", "wrongly named"),
+            [(each.label, each.boxes, each.named) for each in untaught],
+        )
+    print(f"\nRecall and false alarms are at threshold {evaluation.threshold:g}.")
+    if evaluation.teaching_s is not None:
+        print(f"Taught {evaluation.taught_frames} frames in {evaluation.teaching_s:.1f} s.")
+    print(f"Tested {evaluation.test_frames} frames at {evaluation.frames_per_s:.1f} a second.")

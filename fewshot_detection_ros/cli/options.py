@@ -1,0 +1,95 @@
+"""Command options that follow from the `Settings` dataclasses, and the ones commands share."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import Field, fields
+from functools import wraps
+from typing import Annotated, Any, get_type_hints
+
+import typer
+
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.settings import LearningSettings, Settings
+from fewshot_detection_ros.sources.files import finite_number
+
+Command = Callable[..., None]
+
+_DECLARED = {declared.name: declared for declared in fields(LearningSettings)}
+_METAVARS = {str: "TEXT", int: "N", float: "X"}
+DEFAULT_MEMORY = LearningSettings().memory
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
+MemoryFolder = Annotated[
+    str, typer.Option(help=_DECLARED["memory"].metadata["description"], metavar="DIR")
+]
+BoxText = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X1,Y1,X2,Y2",
+        help="The object's corners on the first picture, in pixels. Tracking supplies the rest.",
+    ),
+]
+FrameCount = Annotated[
+    int, typer.Option(min=1, metavar="N", help="How many frames to take, evenly, from a sequence.")
+]
+
+
+def with_settings(command: Command) -> Command:
+    """Turns each parameter that is a `Settings` group into an option for each of its fields."""
+    hints = get_type_hints(command, include_extras=True)
+    groups = {
+        name: hint
+        for name, hint in hints.items()
+        if type(hint) is type and issubclass(hint, Settings)
+    }
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            chosen = {each.name: values.pop(_name(group, each)) for each in fields(group)}
+            values[name] = group(**chosen)
+        command(**values)
+
+    parameters = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
+        for name, parameter in inspect.signature(command).parameters.items()
+        if name not in groups
+    ]
+    parameters += [_option(group, each) for group in groups.values() for each in fields(group)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def parse_box(text: str | None) -> list[float] | None:
+    """Takes a box as `detect` prints it, too."""
+    if text is None:
+        return None
+    words = re.findall(r"[^\s,\[\]()]+", text)
+    if len(words) != 4:
+        raise FewshotError(f"--box takes four numbers, X1,Y1,X2,Y2, not {text!r}")
+    x1, y1, x2, y2 = (finite_number(word, "each value of --box") for word in words)
+    if x2 <= x1 or y2 <= y1:
+        raise FewshotError(f"--box takes two corners, top left then bottom right, not {text!r}")
+    return [x1, y1, x2, y2]
+
+
+def _name(group: type[Settings], declared: Field[Any]) -> str:
+    """On a command line, --image alone would not suggest a topic."""
+    return f"{declared.name}_topic" if group.__name__.endswith("Topics") else declared.name
+
+
+def _option(group: type[Settings], declared: Field[Any]) -> inspect.Parameter:
+    choices = declared.metadata["choices"]
+    option = typer.Option(
+        help=declared.metadata["description"],
+        metavar="|".join(choices) if choices else _METAVARS.get(type(declared.default)),
+        rich_help_panel=re.sub(r"\B(?=[A-Z])", " ", group.__name__).capitalize(),
+    )
+    return inspect.Parameter(
+        _name(group, declared),
+        inspect.Parameter.KEYWORD_ONLY,
+        default=declared.default,
+        annotation=Annotated[type(declared.default), option],
+    )

@@ -1,0 +1,46 @@
+"""`fewshot teach`"""
+
+from typing import Annotated
+
+import typer
+
+from fewshot_detection_ros.cli.learning import give_lessons, open_learner
+from fewshot_detection_ros.cli.options import BoxText, FrameCount, parse_box
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.learning.commands import Command
+from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
+from fewshot_detection_ros.settings import HeadSettings, LearningSettings, NetworkSettings
+from fewshot_detection_ros.sources.bags import BagTopics
+from fewshot_detection_ros.sources.labelled import lessons_in, shown
+
+
+def teach(
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="A COCO file; a VOC, YOLO or iCubWorld folder; a folder per object; or a bag. "
+            "With --label, also a picture, a folder of pictures or a video."
+        ),
+    ],
+    *,
+    label: Annotated[
+        str | None, typer.Option(help="The object's name, where the source does not give one.")
+    ] = None,
+    box: BoxText = None,
+    frames: FrameCount = DEFAULT_FRAMES,
+    learning: LearningSettings,
+    head_settings: HeadSettings,
+    networks: NetworkSettings,
+    topics: BagTopics,
+) -> None:
+    """Add labelled pictures to the memory, and train."""
+    known_labels = Memory(learning.memory).objects
+    known_labels()  # a damaged memory is refused before any work
+    if box is None:
+        lessons = lessons_in(source, topics, known_labels, label)
+    elif label is None:
+        raise FewshotError("--box needs --label, to say what is in the box")
+    else:
+        lessons = [(Command("teach", label), shown(source, topics, label, parse_box(box), frames))]
+    give_lessons(open_learner(learning, networks, head_settings), lessons)

@@ -1,0 +1,160 @@
+"""`evaluate`: teach, then test, by the same calls that the nodes make."""
+
+# ruff: noqa: B008 (settings are frozen, so they are safe as defaults)
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.evaluation.detecting import FrameByFrame, TrackingSettings
+from fewshot_detection_ros.evaluation.matching import Boxes
+from fewshot_detection_ros.evaluation.metrics import average_precisions
+from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
+from fewshot_detection_ros.evaluation.results import Evaluation
+from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.commands import carry_out
+from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory, View
+from fewshot_detection_ros.learning.model import Model
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.settings import (
+    DetectionSettings,
+    HeadSettings,
+    LearningSettings,
+    NetworkSettings,
+)
+from fewshot_detection_ros.sources.bags import BagTopics
+from fewshot_detection_ros.sources.labelled import Lesson, lessons_in, truth_in
+
+Progress = Callable[[Iterable[Frame], str], Iterable[Frame]]
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    test: str,
+    teach: str | None = None,
+    *,
+    label: str | None = None,
+    networks: Networks | NetworkSettings = NetworkSettings(),
+    learning: LearningSettings = LearningSettings(),
+    head_settings: HeadSettings = HeadSettings(),
+    detection: DetectionSettings = DetectionSettings(),
+    tracking: TrackingSettings = TrackingSettings(),
+    topics: BagTopics = BagTopics(),
+    progress: Progress = lambda frames, _: frames,
+) -> Evaluation:
+    """Teaches a scratch memory from `teach`, or else takes `learning.memory`, and tests on `test`.
+
+    Both are data sets or bags. `label` names the object of a lesson that does not name its own.
+    """
+    frames = truth_in(test, topics)
+    taught: list[bytes] = []
+    teaching_s = None
+    if teach is None:
+        model = _stored_model(learning, head_settings)
+        networks = _loaded(networks)
+    else:
+        with TemporaryDirectory(prefix="fewshot_") as scratch:
+            memory = Memory(scratch)
+            lessons = lessons_in(teach, topics, memory.objects, label)
+            networks = _loaded(networks)
+            learner = Learner(memory, networks, learning.head, head_settings)
+            started_s = perf_counter()
+            taught = _teach(learner, lessons, progress)
+            teaching_s = perf_counter() - started_s
+            model = learner.model()
+    if not model.labels:
+        raise FewshotError(f"{teach}: its lessons leave nothing taught")
+
+    scores = _Scores(model, detection.threshold, set(taught))
+    # A tracker carries what a robot would report; otherwise every box counts towards precision.
+    lowest = detection.threshold if tracking.track else 0.0
+    sequence = FrameByFrame(Detector(networks, model), lowest, tracking)
+    for frame in progress(frames, "Testing"):
+        scores.add(frame, sequence)
+    if scores.also_taught:
+        log.warning(
+            "%d test pictures were taught too, which flatters the figures", scores.also_taught
+        )
+
+    return Evaluation(
+        labels=model.labels,
+        head=model.head_name,
+        networks=networks.description,
+        class_vectors=model.class_vectors(),
+        threshold=detection.threshold,
+        detect_every=tracking.detect_every if tracking.track else None,
+        taught_frames=None if teach is None else len(taught),
+        teaching_s=teaching_s,
+        test_frames=len(scores.found),
+        also_taught=scores.also_taught,
+        detecting_s=scores.detecting_s,
+        precisions=average_precisions(scores.truths, scores.found),
+        tally=scores.tally,
+        mistakes=scores.mistakes,
+    )
+
+
+def _loaded(networks: Networks | NetworkSettings) -> Networks:
+    return networks if isinstance(networks, Networks) else Networks(networks)
+
+
+def _stored_model(learning: LearningSettings, head_settings: HeadSettings) -> Model:
+    """Read directly: a `Learner` might train the user's memory again."""
+    if learning.head != "auto" or head_settings != HeadSettings():
+        raise FewshotError("the head's options need --teach; `fewshot retrain` changes a memory")
+    with Memory(learning.memory).reading() as contents:
+        data = contents.model() if contents.objects() else None
+    if not data:
+        raise FewshotError(f"nothing has been taught in {learning.memory}; give --teach SOURCE")
+    return Model.from_bytes(data)
+
+
+def _teach(learner: Learner, lessons: Iterable[Lesson], progress: Progress) -> list[bytes]:
+    """The fingerprint of each frame that was shown."""
+    shown = []
+
+    def study(frame: Frame) -> View:
+        shown.append(_fingerprint(frame))
+        return learner.study(frame)
+
+    for command, frames in lessons:
+        outcome = carry_out(learner, command, map(study, progress(frames, "Teaching")))
+        log.info("%s", outcome.message)
+    return shown
+
+
+class _Scores:
+    """What is kept of the test frames: their boxes, never their pixels."""
+
+    def __init__(self, model: Model, threshold: float, taught: set[bytes]) -> None:
+        self._threshold, self._taught = threshold, taught
+        self.truths: list[Boxes] = []
+        self.found: list[Detections] = []
+        self.tally = Tally()
+        self.mistakes = WorstMistakes(model.labels)
+        self.also_taught = 0
+        self.detecting_s = 0.0
+
+    def add(self, frame: Frame, sequence: FrameByFrame) -> None:
+        started_s = perf_counter()
+        ranked = sequence.detect(frame.image_rgb)
+        self.detecting_s += perf_counter() - started_s
+        self.truths.append(Boxes(frame.objects, frame.ignored))
+        self.found.append(ranked)
+        reported = ranked[ranked.scores >= self._threshold]
+        self.mistakes.add(frame, ranked, reported, self.tally.add(frame, reported))
+        self.also_taught += _fingerprint(frame) in self._taught
+
+
+def _fingerprint(frame: Frame) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(frame.image_rgb).data).digest()
