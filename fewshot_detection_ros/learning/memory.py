@@ -1,5 +1,6 @@
 """The memory: one SQLite file that keeps the lessons. Every change is one transaction."""
 
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -137,7 +138,9 @@ class Memory:
         except (sqlite3.Error, OSError) as error:
             if type(error) is sqlite3.DatabaseError:  # its subclasses are for all other faults
                 raise DamagedError(self.path, error) from error
-            raise FewshotError(f"cannot use the memory {self.path}: {error}") from error
+            full = self.folder.is_dir() and shutil.disk_usage(self.folder).free < 2**20
+            cause = "the disk is full" if full else error  # SQLite may only say "disk I/O error"
+            raise FewshotError(f"cannot use the memory {self.path}: {cause}") from error
 
 
 def _begin_writing(database: sqlite3.Connection) -> None:

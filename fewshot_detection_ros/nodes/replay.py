@@ -77,13 +77,12 @@ class Player:
 
     def _wait_until_heard(self, matters: Callable[[str], bool], deadline: float) -> None:
         awaited = [publisher for topic, publisher in self._publishers.items() if matters(topic)]
-        while (
-            awaited
-            and self._settings.wait
-            and not any(each.get_subscription_count() for each in awaited)
-        ):
+        if not awaited or not self._settings.wait:
+            return
+        names = " or ".join(each.topic_name for each in awaited)
+        self._node.get_logger().info(f"Waiting for a subscriber to {names}")
+        while not any(each.get_subscription_count() for each in awaited):
             if time.monotonic() > deadline:
-                names = ", ".join(each.topic_name for each in awaited)
                 self._node.get_logger().warning(f"Nothing subscribes to {names}")
                 return
             time.sleep(0.05)

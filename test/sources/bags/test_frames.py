@@ -2,6 +2,7 @@ import sqlite3
 import tracemalloc
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 
@@ -139,7 +140,8 @@ def test_a_real_robot_s_compressed_pictures_match_its_raw_ones(data, camera):
     folder, topic = data / "bags/ctu_vras", f"/spot/camera/{camera}/image"
     (raw,) = read_frames(folder / "raw.bag", BagTopics(image=topic))
     (jpeg,) = read_frames(folder / "compressed.bag", BagTopics(image=f"{topic}/compressed"))
-    assert np.abs(raw.image_rgb.astype(int) - jpeg.image_rgb).mean() < 3
+    difference = raw.image_rgb.astype(np.float32) - jpeg.image_rgb
+    assert np.abs(cv2.blur(difference, (8, 8))).mean() < 1
 
 
 @pytest.mark.parametrize("transport", ["compressed", "compressedDepth"])

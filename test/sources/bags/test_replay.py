@@ -3,18 +3,26 @@
 import signal
 import subprocess
 import sys
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
 
+from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from vision_msgs.msg import Detection2DArray
 
 from benchmarks.rig import Client, command_line, ros_context, started, until
+from fewshot_detection_ros.learning.commands import carry_out
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.nodes.learner import LearnerNode
+from fewshot_detection_ros.nodes.running import spinning
 from fewshot_detection_ros.sources import encodings, messages
+from fewshot_detection_ros.sources.bags import read_lessons
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +70,38 @@ def test_the_command_loops_until_ctrl_c(recording, client):
     assert stamps[:4] == [recording.stamp_ns(0), recording.stamp_ns(1)] * 2
 
 
-def test_a_missing_bag_is_one_line(tmp_path):
+def test_a_missing_bag_names_the_cause(tmp_path):
     command = command_line("replay", "/", bag=tmp_path / "gone")
     ran = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert (ran.returncode, ran.stderr) == (1, f"Error: {tmp_path}/gone: there is no such bag\n")
+    assert ran.returncode == 1
+    assert ran.stderr.splitlines()[-1] == f"Error: {tmp_path}/gone: there is no such bag"
+
+
+def test_a_bag_teaches_the_frames_that_it_teaches_live(
+    recording, context, tiny_settings, tiny_networks, tmp_path
+):
+    recording.say(0, "this is a mug").say(30, "that is not the MUG").say(50, "undo")
+    recording.say(51, "none of these are mine")
+    shown = [*range(5, 25), *range(35, 45), *range(56, 78)]  # a pause round each command
+    path = recording.images(shown, "/image").boxes(shown).save()
+
+    live = Memory(tmp_path / "live")
+    given = {"memory": str(live.folder), **asdict(tiny_settings)}
+    overrides = [Parameter(name, value=value) for name, value in given.items()]
+    with spinning([LearnerNode(context=context, parameter_overrides=overrides)]):
+        subprocess.run(
+            command_line("replay", "/", bag=path, wait=60, rate=2), check=True, timeout=120
+        )
+        until(lambda: live.model_version() == 4, 60)
+
+    learner = Learner(Memory(tmp_path / "offline"), tiny_networks)
+    for command, frames in read_lessons(path, known_labels=learner.memory.objects):
+        carry_out(learner, command, map(learner.study, frames))
+
+    def record(memory):
+        with memory.reading() as contents:
+            lessons = contents.lessons()
+            return lessons, [contents.jpeg(frame) for each in lessons for frame in each.frames]
+
+    assert live.objects() == {"mug": 4}
+    assert record(live) == record(learner.memory)

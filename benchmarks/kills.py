@@ -1,0 +1,164 @@
+"""Kills a learner with SIGKILL at random moments, and checks the memory after each.
+
+The networks are tiny and random, which leaves most of the time to training and storing.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import signal
+import sqlite3
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from benchmarks.common import table
+from benchmarks.random_networks import write_checkpoints
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.learning.model import Model
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.settings import NetworkSettings
+
+LESSON_FRAMES = 4
+MOST_OBJECTS = 3
+
+
+def staged_frame(label, seed):
+    """A patterned square before a patterned wall."""
+    random = np.random.default_rng(seed)
+    image_rgb = cv2.resize(random.integers(0, 256, (6, 8, 3), np.uint8), (128, 96))
+    image_rgb[24:72, 40:88] = cv2.resize(random.integers(0, 256, (8, 8, 3), np.uint8), (48, 48))
+    return Frame(image_rgb, Detections.of([40, 24, 88, 72], [label]))
+
+
+def fingerprint(jpeg):
+    return hashlib.sha256(jpeg).hexdigest()[:16]
+
+
+def stored_state(memory):
+    """The model's version, and each object's frames."""
+    frames = {}
+    with memory.reading() as contents:
+        for lesson in contents.lessons():
+            for box in lesson.boxes:
+                frames.setdefault(box.label, []).append(fingerprint(contents.jpeg(box.frame)))
+        return [contents.model_version(), frames]
+
+
+def keep_changing(learner, random, log):
+    """Logs the state that each change should leave, before it, and "done" after it."""
+    version, frames = stored_state(learner.memory)
+    while True:
+        version += 1
+        label = f"object {version}"
+        known = str(random.choice(list(frames) or [label]))
+        kinds = ["teach", "more", "rename"] if len(frames) < MOST_OBJECTS else ["forget"]
+        kind = random.choice(kinds) if frames else "teach"
+        if kind == "forget":
+            del frames[known]
+            change, arguments = learner.forget, [known]
+        elif kind == "rename":
+            frames[label] = frames.pop(known)
+            change, arguments = learner.rename, [known, label]
+        else:
+            label = known if kind == "more" else label
+            seeds = random.integers(2**32, size=LESSON_FRAMES)
+            views = [learner.study(staged_frame(label, seed)) for seed in seeds]
+            frames.setdefault(label, []).extend(fingerprint(view.jpeg) for view in views)
+            change, arguments = learner.teach, [views]
+        print(json.dumps([version, frames]), file=log, flush=True)
+        change(*arguments)
+        print('"done"', file=log, flush=True)
+
+
+def kill_once(learner, seed, delay_s):
+    """The log of a forked learner that lived this long."""
+    with tempfile.TemporaryFile("w+") as log:
+        if (child := os.fork()) == 0:
+            try:
+                keep_changing(learner, np.random.default_rng(seed), log)
+            finally:
+                traceback.print_exc()
+                os._exit(1)
+        time.sleep(delay_s)
+        os.kill(child, signal.SIGKILL)
+        if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
+            sys.exit("the learner failed before it was killed")
+        log.seek(0)
+        return [json.loads(line) for line in log if line.endswith("\n")]
+
+
+def verdict(learner, before, log):
+    state = stored_state(learner.memory)
+    pending = log.pop() if log and log[-1] != "done" else None
+    acknowledged = log[-2] if log else before
+    if state not in (acknowledged, pending) or not is_sound(learner, *state):
+        return "lost or damaged"
+    if pending is None:
+        return "between changes"
+    return "in a change, all stored" if state == pending else "in a change, none stored"
+
+
+def is_sound(learner, version, frames):
+    """Whether the file is intact, and its model is the one for its frames and can detect."""
+    if not version:
+        return not frames
+    with closing(sqlite3.connect(learner.memory.path)) as database:
+        intact = database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    with learner.memory.reading() as contents:
+        model = Model.from_bytes(contents.model())
+    found = Detector(learner.networks, model).detect(staged_frame("", 0).image_rgb, threshold=0)
+    fits = (model.version, set(model.labels)) == (version, set(frames))
+    return intact and fits and bool(len(found)) == bool(frames)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    kills = parser.parse_args().kills
+    torch.set_num_threads(1)  # a forked child has none of its parent's thread pools
+    cv2.setNumThreads(0)
+    with tempfile.TemporaryDirectory() as folder:
+        regions, detail = write_checkpoints(Path(folder), tiny=True)
+        networks = Networks(NetworkSettings("cpu", "fp32", str(regions), str(detail)))
+        rehearsal = Learner(Memory(Path(folder, "rehearsal")), networks)
+        for label in ("warm-up", "timed"):
+            began = time.monotonic()
+            rehearsal.teach(rehearsal.study(staged_frame(label, n)) for n in range(LESSON_FRAMES))
+        lesson_s = time.monotonic() - began
+
+        learner = Learner(Memory(Path(folder, "memory")), networks)
+        verdicts = Counter()
+        for seed, lessons in enumerate(np.random.default_rng(0).uniform(0, 4, kills)):
+            before = stored_state(learner.memory)
+            verdicts[verdict(learner, before, kill_once(learner, seed, lessons * lesson_s))] += 1
+        changes = learner.memory.model_version()
+    names = (
+        "between changes",
+        "in a change, none stored",
+        "in a change, all stored",
+        "lost or damaged",
+    )
+    table(
+        "kill -9 while teaching, renaming and forgetting",
+        ["kills", "changes stored", *names],
+        [[kills, changes, *(verdicts[name] for name in names)]],
+    )
+    sys.exit(1 if verdicts["lost or damaged"] else 0)
+
+
+if __name__ == "__main__":
+    main()
