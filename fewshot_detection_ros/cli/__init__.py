@@ -23,6 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     console.start()
     try:
         return _app()(list(arguments) or ["--help"], "fewshot", standalone_mode=False) or 0
+    except KeyboardInterrupt:  # while the commands are still being imported
+        return 130
     except typer.TyperException as error:
         return _fail(error.format_message(), error.exit_code)
     except FewshotError as error:

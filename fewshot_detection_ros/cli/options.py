@@ -31,7 +31,12 @@ BoxText = Annotated[
     ),
 ]
 FrameCount = Annotated[
-    int, typer.Option(min=1, metavar="N", help="How many frames to take, evenly, from a sequence.")
+    int,
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="How many frames to take, evenly, when following --box or from a video.",
+    ),
 ]
 
 
@@ -81,14 +86,17 @@ def _name(group: type[Settings], declared: Field[Any]) -> str:
 
 
 def _option(group: type[Settings], declared: Field[Any]) -> inspect.Parameter:
-    choices = declared.metadata["choices"]
+    name, choices = _name(group, declared), declared.metadata["choices"]
+    off_unless_given = declared.default is False
     option = typer.Option(
-        help=declared.metadata["description"],
-        metavar="|".join(choices) if choices else _METAVARS.get(type(declared.default)),
+        *([f"--{name.replace('_', '-')}"] if off_unless_given else []),  # it needs no --no-name
+        help=declared.metadata["description"]
+        + (f" One of {', '.join(choices)}." if choices else ""),
+        metavar=_METAVARS.get(type(declared.default)),
         rich_help_panel=re.sub(r"\B(?=[A-Z])", " ", group.__name__).capitalize(),
     )
     return inspect.Parameter(
-        _name(group, declared),
+        name,
         inspect.Parameter.KEYWORD_ONLY,
         default=declared.default,
         annotation=Annotated[type(declared.default), option],

@@ -12,7 +12,8 @@ LABELS = ["../x", "<b>", "[red]", "[/]", ":smile:", "=1+1", "o'brien", "茶碗"]
 def test_list_and_help_import_neither_torch_nor_ros(taught):
     script = (
         "import sys; from fewshot_detection_ros.cli import main\n"
-        "assert main(['--help']) == main(['teach', '-h']) == main(['list', '--memory=memory']) == 0\n"
+        "assert main(['--help']) == main(['teach', '-h']) == 0\n"
+        "assert main(['list', '--memory=memory']) == 0\n"
         "assert not {'torch', 'transformers', 'onnxruntime', 'rclpy'} & sys.modules.keys()"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -51,6 +52,7 @@ def test_no_command_gives_the_help(capsys):
         ("detect p gone.jpg", "gone.jpg"),
         ("detect bag/metadata.yaml", "not a picture"),
         ("forget mug", "nothing has been taught"),
+        ("undo", "nothing has been taught"),
         ("correct p", "either --not"),
         ("correct p --none", "nothing has been taught"),
         ("evaluate --test=bag", "nothing has been taught"),
