@@ -1,5 +1,6 @@
 """`fewshot detect`"""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +15,7 @@ from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.settings import DetectionSettings, LearningSettings, NetworkSettings
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.footage import open_footage
+from fewshot_detection_ros.sources.pictures import is_picture
 
 
 def detect(
@@ -43,8 +45,10 @@ def detect(
 
     learner = open_learner(learning, networks)
     detector = Detector(learner.networks, learner.model())
+    new_sequence = partial(FrameByFrame, detector, detection.threshold, tracking)
+    loose_pictures = new_sequence()  # frames/*.png is one sequence, as frames/ is
     for footage, output in zip(footages, outputs, strict=True):
-        sequence = FrameByFrame(detector, detection.threshold, tracking)
+        sequence = loose_pictures if is_picture(footage.path) else new_sequence()
         with output as write:
             for frame in progress(footage, "Detecting"):
                 detections = sequence.detect(frame.image_rgb)

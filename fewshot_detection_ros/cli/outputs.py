@@ -80,7 +80,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 def _output(footage: Footage, targets: list[Path]) -> Output:
     if is_video(targets[0]):
-        rate_hz = footage.rate_hz if isinstance(footage, Video) else DEFAULT_RATE_HZ
+        rate_hz = DEFAULT_RATE_HZ if isinstance(footage, Pictures) else footage.rate_hz
         return _to_video(VideoWriter(targets[0], rate_hz), targets[0].parent)
     if isinstance(footage, Recording):
         return _to_bag(DetectionsWriter(targets[0]))

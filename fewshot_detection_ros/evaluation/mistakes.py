@@ -21,6 +21,7 @@ class Mistake:
     score: float  # for a miss, the best that its label got there
     other_label: str | None  # what a missed object was called, or what a false alarm lies on
     frame_name: str
+    box_xyxy: list[int]
     jpeg: bytes  # the box and its surroundings
     box_shares: tuple[float, ...]  # x1, y1, x2, y2 in the crop, from 0 to 1
 
@@ -70,7 +71,7 @@ def _lying_on(box_xyxy: Array, boxes: Detections) -> Detections:
     return boxes[iou(box_xyxy[None], boxes.boxes_xyxy)[0] >= MIN_IOU]
 
 
-def _crop(frame: Frame, box_xyxy: Array) -> tuple[str, bytes, tuple[float, ...]]:
+def _crop(frame: Frame, box_xyxy: Array) -> tuple[str, list[int], bytes, tuple[float, ...]]:
     """A window about twice the box's size, inside the picture where there is room."""
     picture = np.array(frame.image_rgb.shape[1::-1])
     corners, crop = box_xyxy.reshape(2, 2), np.array(CROP_SIZE)
@@ -86,4 +87,5 @@ def _crop(frame: Frame, box_xyxy: Array) -> tuple[str, bytes, tuple[float, ...]]
         cv2.resize(cut_rgb, CROP_SIZE, interpolation=method), cv2.COLOR_RGB2BGR
     )
     jpeg = cv2.imencode(".jpg", small_bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
-    return frame.name, jpeg, tuple(((corners - origin) / window).ravel().tolist())
+    shares = tuple(((corners - origin) / window).ravel().tolist())
+    return frame.name, box_xyxy.round().astype(int).tolist(), jpeg, shares

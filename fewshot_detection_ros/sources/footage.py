@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from pathlib import Path
+from statistics import median
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames
 from fewshot_detection_ros.sources.files import existing
 from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in, read_picture
-from fewshot_detection_ros.sources.videos import Video, is_video
+from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, is_video
 
 
 class Pictures:
@@ -40,7 +42,11 @@ class Recording:
 
     def __init__(self, path: Path, topics: BagTopics) -> None:
         self.path, self._topics = path, topics
-        next(iter(self), None)  # a damaged bag or a missing topic is refused now
+        # Reading the start also refuses a damaged bag or a missing topic at once.
+        stamps_ns = [frame.stamp_ns or 0 for frame in islice(self, 6)]
+        periods_ns = [later - earlier for earlier, later in pairwise(stamps_ns) if later > earlier]
+        rate_hz = 1e9 / median(periods_ns) if periods_ns else DEFAULT_RATE_HZ
+        self.rate_hz = min(max(round(rate_hz), 1), 120)
 
     def __iter__(self) -> Iterator[Frame]:
         return read_frames(self.path, self._topics)

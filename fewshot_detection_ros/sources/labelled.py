@@ -21,7 +21,7 @@ from fewshot_detection_ros.limits import MAX_OBJECTS, check_lesson_length, clean
 from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames, read_lessons
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.datasets.annotated import Dataset
-from fewshot_detection_ros.sources.datasets.folders import whole_picture
+from fewshot_detection_ros.sources.datasets.folders import own_boxes, whole_picture
 from fewshot_detection_ros.sources.files import about, existing
 from fewshot_detection_ros.sources.footage import Footage, Pictures, open_footage
 from fewshot_detection_ros.sources.pictures import is_picture
@@ -46,6 +46,8 @@ def lessons_in(
     if is_video(path):
         raise FewshotError(f"{source}: to teach from a video, give --label and --box")
     if label is not None:
+        if boxes := own_boxes(path) if path.is_dir() else None:
+            raise FewshotError(f"{source}: it has its own boxes, as in {boxes}; leave out --label")
         return [(Command("teach", label), shown(source, topics, label))]
     if is_picture(path):
         raise FewshotError(f"{source}: to teach from a picture, give --label, and perhaps --box")

@@ -13,7 +13,9 @@ from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import MAX_PIXELS, check_picture_size
 from fewshot_detection_ros.sources.files import about, files_in
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+# Phones save these. Listing them gets them refused by name, not left out in silence.
+_UNREADABLE = (".heic", ".heif", ".avif")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
 _ORIENTATION_TAG = 0x0112
 
@@ -49,7 +51,7 @@ def is_picture(path: Path) -> bool:
 
 def pictures_in(folder: Path) -> list[Path]:
     """Every picture in the folder or below it, in the order of their numbers."""
-    return files_in(folder, SUFFIXES)
+    return files_in(folder, SUFFIXES + _UNREADABLE)
 
 
 @contextmanager

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.cli import main
+from fewshot_detection_ros.learning.detector import Detector
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.pictures import read_picture
@@ -38,7 +40,7 @@ def test_each_kind_of_input_is_written_annotated(fewshot, stage, taught, tmp_pat
     assert fewshot("detect", "lesson/0/1.png", "--out=new/one.jpg").status == 0
     assert read_picture("new/one.jpg").shape == (120, 160, 3)
     assert fewshot("detect", stage.bag(), "--out=bag.mp4").status == 0
-    assert len(list(Video(tmp_path / "bag.mp4"))) == 3
+    assert [frame.stamp_ns for frame in Video(tmp_path / "bag.mp4")] == [0, 10**9, 2 * 10**9]
 
 
 def test_a_bag_of_detections_holds_what_was_printed(fewshot, stage, taught):
@@ -52,11 +54,14 @@ def test_a_bag_of_detections_holds_what_was_printed(fewshot, stage, taught):
     assert "exists" in fewshot("detect", "bag", "--out=seen").error
 
 
-def test_tracks_keep_their_numbers_between_network_passes(fewshot, stage, taught):
-    lines = fewshot("detect", stage.video(count=2), "--json", "--threshold=0", "--track").json
-    first, second = ({found["track"] for found in line["detections"]} for line in lines)
-    assert second
-    assert second <= first
+@pytest.mark.parametrize("inputs", [["lesson/0"], ["lesson/0/0.png", "lesson/0/1.png"]])
+def test_tracks_keep_their_numbers_between_network_passes(fewshot, taught, monkeypatch, inputs):
+    passes = iter([Detections.of([30, 40, 78, 88], ["mug"])])
+    monkeypatch.setattr(Detector, "detect", lambda *_: next(passes))
+    lines = fewshot("detect", *inputs, "--json", "--track").json
+    (first,), (second,) = (line["detections"] for line in lines)
+    assert second["track"] == first["track"]
+    assert second["box"] == pytest.approx([33, 40, 81, 88], abs=1.5)
 
 
 @pytest.mark.parametrize(

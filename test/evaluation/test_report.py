@@ -91,6 +91,7 @@ def test_a_curve_is_drawn_to_its_last_hit_with_the_threshold_marked():
     line = charts.curve_line(curve, 0.5)
     assert line.points == [(0, 0), (25, 0), (25, 50), (50, 33.3)]
     assert line.at_threshold == (25, 50)
+    assert charts.curve_line(curve, 0.1).points[-2:] == [(50, 33.3), (50, 50)]
 
 
 def test_tsne_keeps_like_vectors_together():

@@ -4,7 +4,7 @@ import pytest
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.sources.bags import BagTopics
-from fewshot_detection_ros.sources.labelled import scenery, shown
+from fewshot_detection_ros.sources.labelled import lessons_in, scenery, shown
 from fewshot_detection_ros.sources.pictures import write_picture
 
 
@@ -39,3 +39,9 @@ def test_photographs_of_several_sizes_are_not_a_sequence(folder):
 
 def test_every_picture_of_a_room_is_used(folder):
     assert [len(frame.objects) for frame in scenery(str(folder), BagTopics(), 4)] == [0] * 12
+
+
+def test_a_label_does_not_override_boxes_that_were_drawn(folder):
+    (folder / "frame3.txt").write_text("0 0.5 0.5 0.2 0.2")
+    with pytest.raises(FewshotError, match=r"frame3\.txt; leave out --label"):
+        lessons_in(str(folder), BagTopics(), list, "mug")

@@ -32,7 +32,7 @@ class ConfusionMatrix:
 
 
 def curve_line(curve: Curve, threshold: float) -> CurveLine:
-    """The curve as far as its last hit, with no more points than can be seen."""
+    """The curve as far as its last hit or the threshold, with no more points than can be seen."""
     xy = np.stack([100 * curve.recall, 100 * (1 - curve.precision)], axis=1).round(1)
     reported = np.count_nonzero(curve.scores >= threshold)
     marker = tuple(xy[reported - 1].tolist()) if reported else None
@@ -41,6 +41,8 @@ def curve_line(curve: Curve, threshold: float) -> CurveLine:
     xy = xy[: curve.recall.argmax() + 1]
     ends_of_steps = (np.diff(xy[:, 0], prepend=-1) > 0) | (np.diff(xy[:, 0], append=101) > 0)
     points = [(0.0, xy[0, 1].item()), *map(tuple, xy[ends_of_steps].tolist())]
+    if marker and reported > len(xy):
+        points.append(marker)
     return CurveLine(list(dict.fromkeys(points)), marker)
 
 

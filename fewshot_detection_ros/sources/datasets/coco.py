@@ -91,6 +91,8 @@ def _find_picture(coco_file: Path, file_name: str) -> Path:
     if beside.resolve().name.lower() == "annotations":
         folders += [above / split, above / "images" / split, above / "images", above]
     for folder in folders:
-        if (folder / name).is_file():
-            return folder / name
+        path = folder / name  # on Windows, a.jpg finds a.JPG
+        for suffix in path.suffix, path.suffix.lower(), path.suffix.upper():
+            if path.name and path.with_suffix(suffix).is_file():
+                return path.with_suffix(suffix)
     raise FewshotError(f"the picture {beside / name} is missing")

@@ -1,5 +1,6 @@
 """A folder per object: each folder's name is the label of the pictures in it."""
 
+import logging
 from pathlib import Path
 
 from fewshot_detection_ros.errors import FewshotError
@@ -8,8 +9,11 @@ from fewshot_detection_ros.sources.datasets.annotated import AnnotatedPicture, B
 from fewshot_detection_ros.sources.files import about, entries, files_in
 from fewshot_detection_ros.sources.pictures import is_picture, picture_shape, pictures_in
 
+_BOX_SUFFIXES = (".xml", ".txt", ".json")
 # Folders with these names belong to another layout, and are not objects.
 _LAYOUT_NAMES = {"images", "labels", "annotations", "train", "val", "valid", "validation", "test"}
+
+log = logging.getLogger(__name__)
 
 
 def holds_objects(root: Path) -> bool:
@@ -26,6 +30,12 @@ def read_objects(root: Path) -> Dataset:
     return Dataset(picture for folder in folders for picture in _read_object(folder))
 
 
+def own_boxes(folder: Path) -> Path | None:
+    """A file that gives boxes for one of the folder's pictures."""
+    stems = {picture.stem for picture in pictures_in(folder)}
+    return next((path for path in files_in(folder, _BOX_SUFFIXES) if path.stem in stems), None)
+
+
 def whole_picture(path: Path, label: str) -> AnnotatedPicture:
     """With the whole picture as its box, for the learner to tighten."""
     width, height, _ = picture_shape(path)
@@ -35,7 +45,7 @@ def whole_picture(path: Path, label: str) -> AnnotatedPicture:
 
 def _read_object(folder: Path) -> list[AnnotatedPicture]:
     """A VOC or YOLO file beside a picture gives its boxes."""
-    beside = {path.with_suffix(""): path for path in files_in(folder, [".xml", ".txt", ".json"])}
+    beside = {path.with_suffix(""): path for path in files_in(folder, _BOX_SUFFIXES)}
     names = yolo.names_in(folder) or folder.name
     pictures = []
     for path in pictures_in(folder):
@@ -48,4 +58,6 @@ def _read_object(folder: Path) -> list[AnnotatedPicture]:
             pictures.append(yolo.read_boxes(boxes, path, names))
         else:
             raise FewshotError(f"{boxes}: boxes beside a picture must be VOC .xml or YOLO .txt")
+    if not pictures:
+        log.warning("%s: it has no pictures", folder)
     return pictures

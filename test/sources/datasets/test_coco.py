@@ -29,6 +29,7 @@ def coco(image=(), annotation=(), name="茶碗"):
         pytest.param(coco(), id="clean"),
         pytest.param("\ufeff" + coco().replace("\n", "\r\n\r\n"), id="BOM, CRLF, blank lines"),
         pytest.param(coco({"file_name": ".\\images\\a.jpg"}), id="backslashes"),
+        pytest.param(coco({"file_name": "images/a.JPG"}), id="suffix in another case"),
         pytest.param(coco({"file_name": "a.jpg"}), id="bare name"),
         pytest.param(coco({"width": None, "height": 0}), id="no size"),
         pytest.param(coco({}, {"image_id": "0", "bbox": ["10", "20.0", 40, 40]}), id="quoted"),

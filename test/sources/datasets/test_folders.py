@@ -46,3 +46,10 @@ def test_train_is_taught_and_val_tested(write, contents, tmp_path):
     write("val/mug/b.jpg")
     assert contents(tmp_path, "teach") == [("a.jpg", [("mug", 0, 0, 100, 80)])]
     assert contents(tmp_path, "test") == [("b.jpg", [("mug", 0, 0, 100, 80)])]
+
+
+def test_a_phone_picture_that_cannot_be_read_is_not_passed_over(write, tmp_path):
+    write("mug/a.jpg")
+    write("pen/b.HEIC", b"\0\0\0\x18ftypheic")
+    with pytest.raises(FewshotError, match=r"b\.HEIC: not a picture in a known format"):
+        read_dataset(tmp_path)
