@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import Field, fields
 from functools import wraps
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import typer
 
@@ -42,11 +42,11 @@ FrameCount = Annotated[
 
 def with_settings(command: Command) -> Command:
     """Turns each parameter that is a `Settings` group into an option for each of its fields."""
-    hints = get_type_hints(command, include_extras=True)
+    declared = inspect.signature(command, eval_str=True).parameters.values()
     groups = {
-        name: hint
-        for name, hint in hints.items()
-        if type(hint) is type and issubclass(hint, Settings)
+        each.name: each.annotation
+        for each in declared
+        if type(each.annotation) is type and issubclass(each.annotation, Settings)
     }
 
     @wraps(command)
@@ -56,11 +56,7 @@ def with_settings(command: Command) -> Command:
             values[name] = group(**chosen)
         command(**values)
 
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
-        for name, parameter in inspect.signature(command).parameters.items()
-        if name not in groups
-    ]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.name not in groups]
     parameters += [_option(group, each) for group in groups.values() for each in fields(group)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
