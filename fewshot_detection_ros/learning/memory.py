@@ -31,6 +31,8 @@ class Memory:
         self.folder = Path(folder).expanduser()
         self.path = self.folder / "memory.sqlite3"
         self._pages_checked = False
+        if self.folder.is_file():
+            raise FewshotError(f"a memory is a folder, and {self.folder} is a file")
 
     def objects(self) -> dict[str, int]:
         with self.reading() as contents:

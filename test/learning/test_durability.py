@@ -234,6 +234,11 @@ def test_an_unusable_memory_is_named_and_left_alone(learner, memory, views, dama
     assert memory.path.read_bytes() == before
 
 
+def test_a_file_is_not_taken_for_an_empty_memory(memory):
+    with pytest.raises(FewshotError, match="a memory is a folder"):
+        Memory(memory.path)
+
+
 def test_a_memory_with_a_wiped_page_is_not_written_to(learner, memory, views):
     data = bytearray(memory.path.read_bytes())
     start = data.index(views["mug"][1].regions[-6000:-5900]) // 4096 * 4096

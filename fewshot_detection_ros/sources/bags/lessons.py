@@ -110,6 +110,7 @@ class _Teacher:
         self._camera, self._known_labels = camera, known_labels
         self._showing: _Showing | None = None
         self._failures: list[str] = []
+        self._undoable = 0  # a recorded "undo" must not take back a lesson from elsewhere
 
     def lessons(self, topic: str) -> Iterator[Lesson]:
         path, found = self._camera.bag.path, False
@@ -144,8 +145,7 @@ class _Teacher:
                 self._showing = None
                 return
             yield from self._end()
-            if self._known_labels:
-                command = command.resolve(self._known_labels())
+            command = self._checked(command)
         except FewshotError as error:
             self._failures.append(str(error))
             return
@@ -153,11 +153,23 @@ class _Teacher:
             self._camera.boxes.begin_lesson()
             self._showing = _Showing(command, Watch.of(command), time_ns + DEFAULT_TIMEOUT_S * 1e9)
         else:
+            self._undoable = self._undoable - 1 if command.kind == "undo" else 0
             yield command, []
+
+    def _checked(self, command: Command) -> Command:
+        if command.kind == "undo" and not self._undoable:
+            raise FewshotError("'undo' follows no lesson of this bag")
+        if self._known_labels is None:
+            return command
+        known = list(self._known_labels())
+        if command.kind == "none" and not known:
+            raise FewshotError("a correction comes before anything is taught")
+        return command.resolve(known)
 
     def _end(self) -> Iterator[Lesson]:
         showing, self._showing = self._showing, None
         if showing and showing.frames:
+            self._undoable += 1
             yield showing.command, showing.frames
         elif showing:
             self._failures.append(f"{showing.command.label!r}: {showing.watch.missing()}")

@@ -90,7 +90,8 @@ class TopicFinder:
         found = [topic for topic in found if topic.rpartition("/compressed")[0] not in found]
         found = list(filter(preferred, found)) or found
         if len(found) > 1:
-            raise FewshotError(f"{bag.path}: name the {role} topic, one of {', '.join(found)}")
+            option = f"--{role.replace('_', '-')}-topic"
+            raise FewshotError(f"{bag.path}: give {option}, one of {', '.join(found)}")
         return found[0] if found else None
 
     def _existing(self, given: str) -> str:

@@ -65,7 +65,7 @@ def test_a_bag_from_humble_has_no_type_definitions(recording):
 @pytest.mark.parametrize(
     ("topics", "cause"),
     [
-        ({}, "name the image topic, one of /back/image, /front/image"),
+        ({}, "give --image-topic, one of /back/image, /front/image"),
         ({"image": "/rgb"}, r"no messages on /rgb; it has /back/image \(Image\), /detections"),
         ({"image": "detections"}, "/detections holds vision_msgs/msg/Detection2DArray"),
         ({"image": "front/image"}, "no topic of labelled boxes; it has /back/image"),

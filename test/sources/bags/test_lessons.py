@@ -117,8 +117,10 @@ def test_named_depth_is_used_in_place_of_the_recorded_boxes(recording):
         (lambda r: r.say(0, "this is a mug"), "no topic of teacher_box, depth or a stereo pair"),
         (lambda r: r.boxes([50]).say(0, "this is a mug"), "'mug': the stamps of images and boxes"),
         (lambda r: r.boxes([0]).say(0, "hello"), "'hello' is not understood"),
+        (lambda r: r.boxes([0]).say(0, "undo"), "'undo' follows no lesson of this bag"),
+        (lambda r: r.boxes([0]).say(0, "nothing here"), "before anything is taught"),
     ],
 )
 def test_a_bag_with_no_lesson_says_why(recording, rest, cause):
     with pytest.raises(FewshotError, match=cause):
-        list(read_lessons(rest(recording.images([0])).save()))
+        list(read_lessons(rest(recording.images([0])).save(), known_labels=list))
