@@ -1,7 +1,7 @@
 """`Classroom`: changes to the memory, made one at a time and in the order asked."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.commands import Command, carry_out, parse
-from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.learning.memory import View
 from fewshot_detection_ros.learning.watching import Watch
 from fewshot_detection_ros.nodes.lessons import LiveLesson
 
@@ -41,13 +41,12 @@ class Classroom:
     def __init__(
         self,
         learner: "Learner",
-        memory: Memory,
         on_model: Callable[["Model"], None],
         on_status: Callable[[Status], None],
         explain: Callable[[Exception], str],
     ) -> None:
         self.status = Status()
-        self._learner, self._memory = learner, memory
+        self._learner, self._memory = learner, learner.memory
         self._on_model, self._on_status, self._explain = on_model, on_status, explain
         self._worker = ThreadPoolExecutor(1, "classroom")
         self._last_job: Future[Any] | None = None
@@ -83,23 +82,20 @@ class Classroom:
         self._report(Status())
         return self.submit(command, lesson, heard)
 
-    def hear(self, text: str, hint: Callable[[], str]) -> None:
-        """A spoken command ends the lesson under way: "stop" abandons it, any other keeps it."""
+    def hear(self, text: str, explain_missing: Callable[[str], str]) -> None:
+        """A command ends the lesson under way: "stop" and "undo" abandon it, others keep it."""
         try:
             command = parse(text)
         except FewshotError as error:
             self._report(Status(success=False, message=str(error)))
             return
-        if (
-            command.kind == "stop"
-            and self._lessons
-            and self._lessons[-1].abandon("the lesson was stopped")
-        ):
+        takes_back = command.kind in ("stop", "undo") and self._lessons
+        if takes_back and self._lessons[-1].abandon("the lesson was stopped"):
             return
         if current := self._watching():
             current.finish()
         if command.needs_frames:
-            self.watch(command, LiveLesson(Watch.of(command), 0.0, hint), heard=True)
+            self.watch(command, LiveLesson(Watch.of(command), 0.0, explain_missing), heard=True)
         else:
             self.submit(command, heard=True)
 
@@ -109,10 +105,10 @@ class Classroom:
     def add_boxes(self, boxes: Any) -> None:
         self._feed(LiveLesson.add_boxes, boxes)
 
-    def catch_up(self) -> None:
+    def catch_up(self, on_error: Callable[[Exception], None]) -> None:
         """Publishes the model if another process, such as the command line, has changed it."""
         if self._last_job is None or self._last_job.done():
-            self._last_job = self._worker.submit(self._catch_up)
+            self._last_job = self._worker.submit(self._catch_up, on_error)
 
     def dismiss(self, reason: str) -> None:
         """Abandons all that is not yet training, and waits for the rest."""
@@ -154,43 +150,39 @@ class Classroom:
         return self._last_job
 
     def _carry_out(self, command: Command, frames: Iterable[Frame], heard: bool) -> "Outcome":
-        """Each frame goes through the networks as it comes, so only training is left at the end."""
+        lesson = frames if isinstance(frames, LiveLesson) else None
         try:
             if heard or command.kind == "not":  # by now the lessons before this one are stored
                 command = command.resolve(self._memory.objects())
             self._report(Status("training", command.label))
-            views = []
-            for frame in frames:
-                self._check_not_dismissed()
-                objects = Detections.of(
-                    frame.objects.boxes_xyxy, [command.label] * len(frame.objects)
-                )
-                views.append(self._learner.study(replace(frame, objects=objects)))
+            outcome = carry_out(self._learner, command, self._studied(frames, command.label))
         finally:
-            if isinstance(frames, LiveLesson):
-                frames.close()
-        self._report(Status("training", command.label))
-        outcome = carry_out(self._learner, command, views)
-        if isinstance(frames, LiveLesson) and not frames.watch.done:
-            return replace(outcome, message=f"{outcome.message} ({frames.watch.missing()})")
+            if lesson:
+                lesson.close()
+        if lesson and not lesson.watch.done:
+            return replace(outcome, message=f"{outcome.message} ({lesson.watch.missing()})")
         return outcome
+
+    def _studied(self, frames: Iterable[Frame], label: str) -> Iterator[View]:
+        """Each frame goes through the networks as it comes, so only training is left at the end."""
+        for frame in frames:
+            self._check_not_dismissed()
+            objects = Detections.of(frame.objects.boxes_xyxy, [label] * len(frame.objects))
+            yield self._learner.study(replace(frame, objects=objects))
+        self._report(Status("training", label))
 
     def _check_not_dismissed(self) -> None:
         if self._dismissed:
             raise FewshotError(f"{self._dismissed}; nothing was stored")
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, on_error: Callable[[Exception], None]) -> None:
         try:
-            stored = self._memory.model_version()
-            if stored not in (self._version, self._seen_version):
+            if (stored := self._memory.model_version()) != self._seen_version:
                 self._seen_version = stored  # one that cannot be loaded is tried once
                 self._publish(self._learner.model())
-                self._report(
-                    Status(message=f"the memory changed, and is now at version {self._version}")
-                )
+                self._report(Status(message="another program changed the memory"))
         except Exception as error:
-            if (message := self._explain(error)) != self.status.message:
-                self._report(Status(success=False, message=message))
+            on_error(error)
 
     def _publish(self, model: "Model") -> None:
         self._on_model(model)

@@ -53,7 +53,6 @@ class LearnerNode(ManagedNode):
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._classroom = Classroom(
             Learner(self._memory, networks, self._learning.head, self._head_settings),
-            self._memory,
             self._publish_model,
             self._publish_status,
             self.explain,
@@ -85,7 +84,7 @@ class LearnerNode(ManagedNode):
         self._classroom.dismiss("the learner is stopping")
 
     def tick(self) -> None:
-        self._classroom.catch_up()
+        self._classroom.catch_up(self.complain)
         status = self._classroom.status
         self.health.report(
             [self._images.why_silent()] if self._images.silent else [],
@@ -159,19 +158,19 @@ class LearnerNode(ManagedNode):
         return CancelResponse.ACCEPT if in_time else CancelResponse.REJECT
 
     def _on_command(self, said: String) -> None:
-        self._classroom.hear(said.data, self._silent_inputs)
+        self._classroom.hear(said.data, self._with_cause)
 
     def _live_lesson(self, command: Command, request: Any, first_box: Any = None) -> LiveLesson:
         timeout_s = checked_timeout_s(request.timeout)
         watch = Watch(command.label or None, request.frames, first_box, timeout_s)
-        return LiveLesson(watch, timeout_s, self._silent_inputs)
+        return LiveLesson(watch, timeout_s, self._with_cause)
 
-    def _silent_inputs(self) -> str:
-        """What to add to the message of a lesson that got no frames."""
-        for each in (self._images, self._boxes):
-            if each.silent or not each.received:
-                return f" ({each.why_silent()})"
-        return ""
+    def _with_cause(self, missing: str) -> str:
+        """Adds what the ROS graph can tell to the message of a lesson that got no frames."""
+        for words, source in (("no images", self._images), ("no boxes", self._boxes)):
+            if words in missing and (source.silent or not source.received):
+                return f"{missing} ({source.why_silent()})"
+        return missing
 
     def _publish_model(self, trained: "model.Model") -> None:
         data = array("B", trained.to_bytes())

@@ -24,10 +24,12 @@ class LiveLesson:
     Iteration raises `FewshotError` if the lesson is abandoned, or ends with no frames.
     """
 
-    def __init__(self, watch: Watch, timeout_s: float, hint: Callable[[], str]) -> None:
+    def __init__(
+        self, watch: Watch, timeout_s: float, explain_missing: Callable[[str], str]
+    ) -> None:
         self.watch = watch
         self._deadline = time.monotonic() + (timeout_s or DEFAULT_TIMEOUT_S)
-        self._hint = hint
+        self._explain_missing = explain_missing
         self._backlog: deque[Frame] = deque()
         self._changed = threading.Condition()
         self._abandoned = ""
@@ -69,7 +71,7 @@ class LiveLesson:
         while (frame := self._next()) is not None:
             yield frame
         if not self.watch.collected:
-            raise FewshotError(self.watch.missing() + self._hint())
+            raise FewshotError(self._explain_missing(self.watch.missing()))
 
     def _feed(self, choose: Callable[[], list[Frame]]) -> None:
         with self._changed:

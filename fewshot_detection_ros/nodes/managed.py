@@ -23,8 +23,9 @@ from fewshot_detection_ros.nodes.settings import NodeSettings
 
 T = TypeVar("T")
 
-NEWEST = QoSProfile(depth=2)  # a node that falls behind skips pictures, and does not lag
+NEWEST = QoSProfile(depth=4)  # rides out a hiccup, but a node that falls behind skips pictures
 QUEUED = QoSProfile(depth=10)
+REQUESTS = QoSProfile(depth=1000)  # one that fell out of the queue would never be answered
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -97,7 +98,9 @@ class ManagedNode(LifecycleNode):
         async def respond(request: Any, _: Any) -> Any:
             return kind.Response(**await self.attempt(handle, request))
 
-        service = self.create_service(kind, name, respond, callback_group=self.concurrent)
+        service = self.create_service(
+            kind, name, respond, qos_profile=REQUESTS, callback_group=self.concurrent
+        )
         self.resources.callback(self.destroy_service, service)
 
     async def attempt(self, handle: Callable[[Any], Any], request: Any) -> dict[str, Any]:

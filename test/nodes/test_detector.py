@@ -1,11 +1,12 @@
 import math
+import threading
 from array import array
 
 import cv2
 import numpy as np
 import pytest
 from fewshot_detection_ros.msg import Model
-from fewshot_detection_ros.srv import Detect, Forget
+from fewshot_detection_ros.srv import Detect, Forget, Teach
 from geometry_msgs.msg import Quaternion, Transform, TransformStamped, Vector3
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
@@ -19,6 +20,8 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo
 from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.rig import Client, until
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.detector import DetectorNode
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
@@ -129,6 +132,39 @@ def test_malformed_messages_are_refused_and_the_model_stays(taught, client, stag
     assert ask(stage.image()).detections
 
 
+def test_it_goes_on_while_the_learner_trains(taught, client, stage, monkeypatch):
+    taught()
+    training, may_finish, teach = threading.Event(), threading.Event(), Learner.teach
+
+    def slow_teach(learner, views):
+        training.set()
+        may_finish.wait(60)
+        return teach(learner, views)
+
+    monkeypatch.setattr(Learner, "teach", slow_teach)
+    answer = client.ask(Teach, "teach", **stage.request("can", seed=1))
+    until(training.is_set)
+    assert asker(client)(stage.image()).detections
+    assert not answer.done()
+    may_finish.set()
+    assert client.answer(answer).success
+
+
+def test_the_picture_s_size_may_change_in_a_stream(taught, client, stage):
+    taught()
+    heard, images = client.listen(Detection2DArray, "detections"), client.advertise(Image, "image")
+    for size in [(192, 144), (50, 400), (1, 1), (700, 30)] * 5:
+        image = image_message(client.header(), cv2.resize(stage.picture(), size))
+        images.publish(image)
+    served = boxes(client.call(Detect, "detect", image=image).detections)
+    until(
+        lambda: (
+            heard and heard[-1].header == image.header and np.array_equal(boxes(heard[-1]), served)
+        )
+    )
+    assert len(served)
+
+
 def test_debug_image(taught, client, stage):
     taught()
     drawn, image = client.listen(Image, "debug_image"), stage.image()
@@ -139,7 +175,7 @@ def test_debug_image(taught, client, stage):
 
 def test_silence_is_explained(start, client, namespace, diagnosis):
     overrides = {f"qos_overrides.{namespace}/depth.subscription.reliability": "reliable"}
-    start(DetectorNode, remap=["image:=cam/rect"], **overrides)
+    start(DetectorNode, remap=["image:=cam/rect"], use_sim_time=True, **overrides)
     client.advertise(Image, "cam/raw", listeners=0)
     client.advertise(Image, "depth", qos_profile_sensor_data, listeners=0)
     client.listen(Detection3DArray, "detections_3d")

@@ -166,6 +166,9 @@ def test_spoken_commands(statuses, client, stage):
         assert say("This is a Red Mug.").success
         assert taught(client) == ["Red Mug"]
         assert say("none of these are mine").success
+    assert say("undo").success
+    assert "stopped" in say("this is a hat", "undo").message
+    assert taught(client) == ["Red Mug"]  # the undo took back the hat, which had no frames yet
     assert say("forget the red mug").success
     assert taught(client) == []
 

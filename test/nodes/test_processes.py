@@ -14,6 +14,7 @@ from fewshot_detection_ros.srv import Teach
 
 from benchmarks.handheld_camera import HandheldCamera, on_the_object
 from benchmarks.rig import command_line, started, until
+from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.memory import Memory
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
@@ -28,12 +29,19 @@ def test_the_real_networks_learn_a_can_through_three_processes(data, client, nam
             stack.enter_context(started(command_line(executable, namespace, memory=tmp_path)))
         camera = HandheldCamera(client, data)
         camera.teach("can")
-        answers, hits = camera.answers(), []
-        for frame in camera.test_frames[::8]:
+        answers = camera.answers()
+
+        def detect(frame):
             stamp_ns = camera.publish(frame)
-            until(lambda: answers and answers[-1][0] == stamp_ns)  # noqa: B023
-            hits.append(on_the_object(frame, answers[-1][2]))
-    assert sum(hits) >= 0.8 * len(hits)
+            until(lambda: answers and answers[-1][0] == stamp_ns)
+            return answers[-1][2]
+
+        hits = [on_the_object(frame, detect(frame)) for frame in camera.test_frames[::8]]
+        assert sum(hits) >= 0.8 * len(hits)
+
+        twins = camera.test_frames[0].image_rgb.copy()
+        twins[:, 360:560] = twins[:, 160:360]
+        assert list(detect(Frame(twins)).labels) == ["can", "can"]
 
 
 def test_the_example_and_then_ctrl_c_in_mid_lesson(
