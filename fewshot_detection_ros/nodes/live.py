@@ -76,11 +76,9 @@ class LiveDetector:
                 self._scene_start = self._newest + 1
             raise
         if self._tracker:
-            self._tracker.update(number, found, shot.image_rgb)
+            found = self._tracker.update(number, found, shot.image_rgb)
         with self._lock:
             self._detected = number
-            if self._tracker and number == self._newest:
-                found = self._tracker.detections()  # the same boxes, with track ids
             if number > self._answered or number == self._newest:
                 self._say(number, shot, found)
 

@@ -69,7 +69,7 @@ def spinning(nodes: Sequence[ManagedNode]) -> Iterator[None]:
 def _spin(node: ManagedNode, executor: SingleThreadedExecutor, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
-            executor.spin_once(timeout_sec=1.0)
+            executor.spin_once()
         except Exception as error:  # a fault in one callback must not blind the robot
             node.complain(error)
     node.on_deactivate()

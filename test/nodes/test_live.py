@@ -80,7 +80,7 @@ def test_a_stream_is_answered_by_tracking_while_the_networks_skip_to_the_newest(
     assert scene.answered == [0, 3, 4, 5, 6]
     for number, found in scene.answers:
         assert found.boxes_xyxy[0, 0] == pytest.approx(20 + 2 * number, abs=2)
-    assert len({found.track_ids[0] for _, found in scene.answers[1:]}) == 1
+    assert len({found.track_ids[0] for _, found in scene.answers}) == 1
     assert scene.live.unanswered == 2
 
 
