@@ -22,7 +22,7 @@ from fewshot_detection_ros.perception.patches import (
     halved,
 )
 
-RIDGE = 0.1  # λ, as a share of the mean power
+RIDGE = 1.0  # λ, as a share of the mean power
 FILTER_RATE = 0.06  # slow, so that the box does not drift
 COLOUR_RATE = 0.1
 # A recent look, so that turning is not taken for vanishing; a settled one; and the first.

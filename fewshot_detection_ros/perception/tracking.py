@@ -40,8 +40,8 @@ class Tracker:
 
     def update(
         self, frame_index: int, detections: Detections, image_rgb: Array | None = None
-    ) -> None:
-        """Replaces the boxes by what the networks found in an earlier frame, or the present one.
+    ) -> Detections:
+        """Takes what the networks found in this frame or an earlier one. Gives it back with ids.
 
         Pass that frame's picture too if the result may be more than `HISTORY` frames late. Without
         it, the oldest frame that is still kept has to stand in.
@@ -50,14 +50,14 @@ class Tracker:
             if not 0 <= frame_index <= self._present:
                 raise ValueError(f"there has been no frame {frame_index}")
             if frame_index < self._result_index:
-                return
+                return detections  # overtaken by a newer result
             with self._lock:
                 (kept, *missed), reached = self._since(frame_index), self._present
             start_rgb, scale = kept if image_rgb is None else working_copy(image_rgb)
             ranks = np.argsort(np.argsort(-detections.scores, kind="stable"))
             tracks = [
-                Track(start_rgb, box * scale, followed=rank < MOST_FOLLOWED)
-                for box, rank in zip(detections.boxes_xyxy, ranks, strict=True)
+                Track(start_rgb, box, followed=rank < MOST_FOLLOWED)
+                for box, rank in zip(detections.boxes_xyxy * scale, ranks, strict=True)
             ]
             _replay(tracks, missed)  # the long part, during which the camera does not wait
             with self._lock:
@@ -65,6 +65,7 @@ class Tracker:
                 track_ids = self._identities.update(detections, tracks)
                 self._result = replace(detections, track_ids=track_ids)
                 self._result_index = frame_index
+                return self._result
 
     def detections(self) -> Detections:
         """What is in view in the present frame, with track ids."""

@@ -196,7 +196,7 @@ def test_results_may_arrive_from_another_thread():
             tracker.advance(scene(at(20 + 5 * frame)))
             if frame % 10 == 9:
                 updates.append(networks.submit(tracker.update, frame - 9, toys(at(5 * frame - 25))))
-    assert [update.result() for update in updates] == [None] * 6
+    assert [list(update.result().track_ids) for update in updates] == [[1]] * 6
     assert are_on(tracker.detections().boxes_xyxy, at(315))
     assert list(tracker.detections().track_ids) == [1]
 
