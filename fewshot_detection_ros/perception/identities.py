@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, areas
+from fewshot_detection_ros.boxes import Array, Detections, areas, iou
 from fewshot_detection_ros.perception.track import Track
 
 REACH = 2.0  # in box sides: how far from where it was last seen an object may turn up
+SAME_THING = 0.5  # IoU
 REMEMBERED_PASSES = 3  # an object that the networks miss for longer comes back as a new one
 
 
@@ -52,7 +53,9 @@ class Identities:
             # Motion blurs an object and takes it behind others, which excuses one miss. In a
             # still picture, the networks' word is final.
             one.passes_missed += 1
-            one.believed = one.passes_missed == 1 and one.passes_seen > 1 and one.track.is_moving
+            excused = one.passes_missed == 1 and one.passes_seen > 1 and one.track.is_moving
+            renamed = (iou(one.track.box_xyxy[None], boxes_of(tracks)) > SAME_THING).any()
+            one.believed = excused and not renamed
         self._known = seen + [one for one in missed if one.passes_missed <= REMEMBERED_PASSES]
         return np.array([one.track_id for one in seen], np.int64)
 

@@ -143,6 +143,7 @@ def test_the_networks_have_the_last_word_and_ids_outlast_a_miss(misses, same_id)
         (5, "seen seen missed", 1),
         (5, "seen seen missed missed", 0),
         (5, "seen missed", 0),
+        (5, "seen seen renamed", 1),
         (0, "seen seen missed", 0),
     ],
 )
@@ -151,7 +152,8 @@ def test_one_miss_is_excused_in_a_moving_object_that_was_seen_twice(speed, passe
     for number, outcome in enumerate(passes.split()):
         boxes = [at(50 + speed * (4 * number + frame)) for frame in range(4)]
         first, *_ = [tracker.advance(scene(box)) for box in boxes]
-        tracker.update(first, toys(boxes[0]) if outcome == "seen" else toys())
+        found = toys() if outcome == "missed" else Detections.of(boxes[0], [outcome])
+        tracker.update(first, found)
     assert len(tracker.detections()) == reported
 
 
