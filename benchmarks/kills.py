@@ -14,7 +14,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import cv2
@@ -84,27 +84,47 @@ def keep_changing(learner, random, log):
         print('"done"', file=log, flush=True)
 
 
-def kill_once(learner, seed, delay_s):
-    """The log of a forked learner that lived this long."""
-    with tempfile.TemporaryFile("w+") as log:
-        if (child := os.fork()) == 0:
-            try:
-                keep_changing(learner, np.random.default_rng(seed), log)
-            finally:
-                traceback.print_exc()
-                os._exit(1)
-        time.sleep(delay_s)
+def kill_once(learner, seed):
+    """The log of a forked learner, killed at some moment after its first change.
+
+    The commit is too short to be hit by chance, so every other kill falls just after one begins.
+    """
+    random = np.random.default_rng(seed)
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            keep_changing(learner, random, os.fdopen(writer, "w"))
+        finally:
+            traceback.print_exc()
+            os._exit(1)
+    os.close(writer)
+    with os.fdopen(reader) as log:
+        began = time.monotonic()
+        lines = [log.readline(), log.readline()]
+        if seed % 2:
+            wait_for_writing(learner.memory)
+            time.sleep(10 ** random.uniform(-4, -1))  # disks differ, so 0.1 to 100 ms
+        else:
+            time.sleep(random.uniform(0, 2) * (time.monotonic() - began))
         os.kill(child, signal.SIGKILL)
         if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
             sys.exit("the learner failed before it was killed")
-        log.seek(0)
-        return [json.loads(line) for line in log if line.endswith("\n")]
+        return [json.loads(line) for line in [*lines, *log] if line.endswith("\n")]
 
 
-def verdict(learner, before, log):
+def wait_for_writing(memory):
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if Path(f"{memory.path}-wal").stat().st_size:
+                return
+        time.sleep(1e-4)
+
+
+def verdict(learner, log):
     state = stored_state(learner.memory)
-    pending = log.pop() if log and log[-1] != "done" else None
-    acknowledged = log[-2] if log else before
+    pending = log.pop() if log[-1] != "done" else None
+    acknowledged = log[-2]
     if state not in (acknowledged, pending) or not is_sound(learner, *state):
         return "lost or damaged"
     if pending is None:
@@ -114,8 +134,6 @@ def verdict(learner, before, log):
 
 def is_sound(learner, version, frames):
     """Whether the file is intact, and its model is the one for its frames and can detect."""
-    if not version:
-        return not frames
     with closing(sqlite3.connect(learner.memory.path)) as database:
         intact = database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     with learner.memory.reading() as contents:
@@ -135,16 +153,9 @@ def main():
         regions, detail = write_checkpoints(Path(folder), tiny=True)
         networks = Networks(NetworkSettings("cpu", "fp32", str(regions), str(detail)))
         rehearsal = Learner(Memory(Path(folder, "rehearsal")), networks)
-        for label in ("warm-up", "timed"):
-            began = time.monotonic()
-            rehearsal.teach(rehearsal.study(staged_frame(label, n)) for n in range(LESSON_FRAMES))
-        lesson_s = time.monotonic() - began
-
+        rehearsal.teach([rehearsal.study(staged_frame("warm-up", 0))])  # so that no child has to
         learner = Learner(Memory(Path(folder, "memory")), networks)
-        verdicts = Counter()
-        for seed, lessons in enumerate(np.random.default_rng(0).uniform(0, 4, kills)):
-            before = stored_state(learner.memory)
-            verdicts[verdict(learner, before, kill_once(learner, seed, lessons * lesson_s))] += 1
+        verdicts = Counter(verdict(learner, kill_once(learner, seed)) for seed in range(kills))
         changes = learner.memory.model_version()
     names = (
         "between changes",

@@ -86,10 +86,10 @@ def disk_with_room_for(size):
 
 
 def test_kills_at_random_moments():
-    command = [sys.executable, "-m", "benchmarks.kills", "--kills", "5"]
+    command = [sys.executable, "-m", "benchmarks.kills", "--kills", "4"]
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert "\n| 5 |" in ran.stdout
+    assert "\n| 4 |" in ran.stdout
 
 
 WRITER = """

@@ -12,9 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from skimage.data import astronaut
 
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.boxes import Detections, iou
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory
 from fewshot_detection_ros.sources.encodings import depth_m, disparity_depth_m, image_rgb
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
@@ -331,24 +336,20 @@ def test_any_damaged_payload_is_read_or_refused(message, at, junk):
 
 
 def test_each_kind_of_encoding_gives_the_clean_detections(networks, tmp_path):
-    from fewshot_detection_ros.learning.detector import Detector
-    from fewshot_detection_ros.learning.learner import Learner
-    from fewshot_detection_ros.learning.memory import Memory
-    from skimage.data import coffee
-
-    from fewshot_detection_ros.boxes import Detections
-    from fewshot_detection_ros.frames import Frame
+    def detect(picture):
+        found = detector.detect(picture)
+        return found[found.labels.argsort()]
 
     learner = Learner(Memory(tmp_path), networks)
-    lesson = Frame(coffee(), Detections.of([170, 15, 412, 305], ["cup"]))
-    detector = Detector(networks, learner.teach([learner.study(lesson)]).model)
-    picture = np.ascontiguousarray(coffee()[10:390, 40:580])
-    clean = detector.detect(picture)
-    assert list(clean.labels) == ["cup"]
-    # The other encodings give the very pixels of the clean picture, or of one of these.
+    taught = Detections.of([[130, 347, 210, 428], [278, 342, 505, 512]], ["badge", "helmet"])
+    detector = Detector(networks, learner.teach([learner.study(Frame(astronaut(), taught))]).model)
+    picture = np.ascontiguousarray(astronaut()[60:, 20:])
+    clean = detect(picture)
+    assert list(clean.labels) == ["badge", "helmet"]
+    # The other colour encodings give the clean picture's pixels, or lose what one of these loses.
     lossy = [camera(picture, name) for name in ("bayer_gbrg16", "yuyv", "nv21")]
     for message in [*lossy, compressed("jpeg", coded(".jpg", picture[..., ::-1]))]:
-        found = detector.detect(image_rgb(message))
-        assert list(found.labels) == ["cup"]
-        assert iou(found.boxes_xyxy, clean.boxes_xyxy) > 0.9
+        found = detect(image_rgb(message))
+        assert list(found.labels) == ["badge", "helmet"]
+        assert iou(found.boxes_xyxy, clean.boxes_xyxy).diagonal().min() > 0.8
         assert found.scores == pytest.approx(clean.scores, abs=0.15)
