@@ -1,24 +1,20 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.settings import NetworkSettings
 
 ROOT = Path(__file__).parents[1]
 
-# Before the first rclpy.init(): keep DDS on this machine. Child processes inherit it.
-PROFILE = ROOT / "config" / "fastdds_loopback.xml"
-os.environ.update(
-    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
-    FASTDDS_DEFAULT_PROFILES_FILE=str(PROFILE),
-    FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE),
-    RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
-    ROS_PYTHON_CHECK_FIELDS="1",  # otherwise an int in a float field goes out as garbage
-    ROS_DOMAIN_ID=str(20 + os.getpid() % 80),
-)
-for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
-    os.environ.pop(name, None)
+# PyPI has ROS for Linux on x86_64 only.
+collect_ignore = [] if find_spec("rclpy") else ["nodes", "demo"]
+
+# Before the first rclpy.init(). Child processes inherit it.
+keep_dds_on_loopback()
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # otherwise an int in a float field goes out as garbage
 
 
 @pytest.fixture(scope="session")

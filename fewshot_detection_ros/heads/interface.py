@@ -1,11 +1,12 @@
 """What a head is given, and what it must do. Tensors in, tensors out."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.perception.regions import Layout
 from fewshot_detection_ros.settings import HeadSettings
 
 R = TypeVar("R", bound="Rows")
@@ -36,7 +37,7 @@ class Positives(Rows):
     features: Tensor  # (P, channels)
     objectness: Tensor  # (P,)
     classes: Tensor  # (P,)
-    weights: Tensor  # (P,) 1 for the region that stands for a taught box, less for the others
+    weights: Tensor  # (P,) 1 for a taught box, less for an object that was found unboxed
     offsets: Tensor  # (P, 4) from the region to the teacher's box; NaN where that is not known
     pictures: Tensor  # (P,) numbers that rise with the time of teaching
 
@@ -67,10 +68,26 @@ class Examples:
     positives: Positives
     negatives: Negatives
     supports: Supports
+    layout: Layout
     networks: str  # the identity of the networks that made the features
+
+    @property
+    def views(self) -> Positives:
+        """The positives that were taught, which come first, and one for each support."""
+        return self.positives[: len(self.supports)]
+
+
+class Levels(NamedTuple):
+    """Marks on a head's own scale of scores, between which each object's bar is set."""
+
+    floor: float  # unrelated things score less than this
+    one_view: float  # the bar of an object with a single view, which cannot be rehearsed
+    ceiling: float  # no bar is higher: a lesson of near copies flatters its object
 
 
 class Head(Protocol):
+    levels: ClassVar[Levels]
+
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "Head": ...
 

@@ -13,13 +13,15 @@ from torchvision.ops import box_iou
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.interface import Negatives, Positives
-from fewshot_detection_ros.learning.examples import LESSER, OFF_OBJECT, Background
+from fewshot_detection_ros.learning.examples import OFF_OBJECT, Background
 
-SCOUT = Classifier(centres=500, sigma=0.7)
+SCOUT = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 SCOUT_NEGATIVES = 2500
 ROUNDS = 2
 SUSPECTED = 0.2
 SURE = 0.3
+SAME_INSTANCE = 0.7  # cosine to a taught view; another of the same kind is further
+LESSER = 0.3  # the weight of a positive that the teacher did not point at
 
 
 def sort_out(
@@ -32,7 +34,9 @@ def sort_out(
         scores = scout.fit(found, negatives)(background.features)
         rows, classes = _sightings(scores, background)
         against = ~_around(rows, classes, background)
-        sure = scores[rows, classes] > SURE
+        cosines = background.features[rows] @ positives.features.T
+        closest = (cosines * (classes[:, None] == positives.classes)).amax(dim=1)
+        sure = (scores[rows, classes] > SURE) & (closest > SAME_INSTANCE)
         found = Positives.join([positives, _as_positives(background[rows[sure]], classes[sure])])
     return found, Negatives.join([*denied, background.negatives(against)])
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
+from torchvision.ops import box_iou, nms
 
 from fewshot_detection_ros.heads.interface import Negatives, Positives, Rows, Supports
 from fewshot_detection_ros.heads.offsets import offsets_between
@@ -14,11 +14,11 @@ from fewshot_detection_ros.learning.recall import Recall, Sight
 from fewshot_detection_ros.perception.regions import Regions
 
 ON_OBJECT = 0.6  # IoU
-OFF_OBJECT = 0.3
-REGIONS_A_VIEW = 3
+OFF_OBJECT = 0.4
+TRUSTED_BOX = 0.8  # a box that fits its region worse may hold a hand, which refinement would learn
 SUPPORT_REGIONS = 8
-LESSER = 0.3  # the weight of a positive that the teacher did not point at
-POINTED_OUT = 30.0  # and of a negative that the teacher did
+POINTED_OUT = 30.0  # the weight of a negative that the teacher pointed at
+DENIED_IN_A_ROOM = 8
 BACKGROUND_FRAMES = 120
 BACKGROUND_REGIONS = 12_000
 
@@ -38,7 +38,6 @@ class Background(Rows):
 
 
 def shown_objects(recall: Recall) -> tuple[Positives, Supports]:
-    """Each view's own region, then those that overlap it well, as the same object boxed otherwise."""
     by_frame = defaultdict(list)
     for order, sight in enumerate(recall.shown):
         by_frame[sight.box.frame].append((order, sight))
@@ -48,25 +47,23 @@ def shown_objects(recall: Recall) -> tuple[Positives, Supports]:
         for order, sight in sights:
             views[order] = _view(sight, regions, recall.labels.index(sight.box.label))
     ordered = [views[order] for order in sorted(views)]
-    positives = Positives.join([positives for positives, _ in ordered])
-    first = positives.weights.argsort(descending=True, stable=True)
-    return positives[first], Supports.join([support for _, support in ordered])
+    positives, supports = zip(*ordered, strict=True)
+    return Positives.join(list(positives)), Supports.join(list(supports))
 
 
 def _view(sight: Sight, regions: Regions, label: int) -> tuple[Positives, Supports]:
     overlaps = box_iou(regions.boxes_xyxy, regions.boxes_xyxy[sight.region][None])[:, 0]
-    others = [row for row in torch.where(overlaps >= ON_OBJECT)[0].tolist() if row != sight.region]
-    on = regions[torch.tensor([sight.region, *others][:REGIONS_A_VIEW])]
+    on = regions[sight.region : sight.region + 1]
     taught = torch.tensor([sight.box.xyxy])
     offsets = offsets_between(on.boxes_xyxy, taught)
-    offsets[box_iou(on.boxes_xyxy, taught)[:, 0] < ON_OBJECT] = torch.nan
+    offsets[box_iou(on.boxes_xyxy, taught)[:, 0] < TRUSTED_BOX] = torch.nan
     positives = Positives(
         on.features,
         on.objectness,
-        torch.full((len(on),), label),
-        torch.tensor([1.0] + [LESSER] * (len(on) - 1)),
+        torch.tensor([label]),
+        torch.ones(1),
         offsets,
-        torch.full((len(on),), sight.box.frame),
+        torch.tensor([sight.box.frame]),
     )
     rows = torch.arange(SUPPORT_REGIONS)
     rows[-1] = max(sight.region, SUPPORT_REGIONS - 1)
@@ -76,7 +73,7 @@ def _view(sight: Sight, regions: Regions, label: int) -> tuple[Positives, Suppor
 
 
 def background(recall: Recall) -> Background:
-    """A bounded sample, in a random order that favours the regions most like objects.
+    """A bounded sample, in a random order.
 
     A frame vouches only for the labels boxed in it: any other object may be lying about.
     """
@@ -92,7 +89,7 @@ def background(recall: Recall) -> Background:
     frames = list(islice(in_use, max(BACKGROUND_FRAMES, 2 * len(recall.labels))))
     frames += _spread(recall.empty_frames) + _spread(unboxed)
     count = BACKGROUND_REGIONS // len(frames)
-    parts, ranks = [], []
+    parts = []
     for frame in frames:
         regions, boxes = recall.regions(frame), recall.boxes.get(frame, [])
         objects = [box.xyxy for box in boxes]
@@ -104,22 +101,33 @@ def background(recall: Recall) -> Background:
         off = regions[rows]
         pictures = torch.full_like(rows, frame)
         parts.append(Background(off.features, off.objectness, off.boxes_xyxy, pictures, cleared))
-        ranks.append(rows)
-    odds = 1 / (torch.cat(ranks) + 20)
-    luck = torch.empty_like(odds).exponential_(generator=torch.Generator().manual_seed(0))
-    return Background.join(parts)[(luck / odds).argsort()]
+    joined = Background.join(parts)
+    return joined[torch.randperm(len(joined), generator=torch.Generator().manual_seed(0))]
 
 
 def _spread(frames: list[int]) -> list[int]:
     return frames[:: len(frames) // (BACKGROUND_FRAMES // 2) + 1]
 
 
-def denied_objects(recall: Recall) -> list[Negatives]:
-    """ "That is not the mug" says nothing about any other object."""
+def denied_objects(recall: Recall, views: Positives) -> list[Negatives]:
+    """What the teacher said is not a taught object.
+
+    "That is not the mug" says nothing about any other object. "None of these are mine" denies
+    whatever in the room looks most like a taught view.
+    """
+    classes = torch.eye(len(recall.labels))
     denied = []
     for sight in recall.denied:
-        view, _ = _view(sight, recall.regions(sight.box.frame), 0)
-        against = torch.zeros(len(view), len(recall.labels))
-        against[:, recall.labels.index(sight.box.label)] = POINTED_OUT * view.weights
-        denied.append(Negatives(view.features, view.objectness, against, view.pictures))
-    return denied
+        region = recall.regions(sight.box.frame)[sight.region : sight.region + 1]
+        denied.append(
+            (sight.box.frame, region, classes[recall.labels.index(sight.box.label)][None])
+        )
+    for frame in _spread(recall.empty_frames):
+        regions = recall.regions(frame)
+        cosines, nearest = (regions.features @ views.features.T).max(dim=1)
+        rows = nms(regions.boxes_xyxy, cosines, ON_OBJECT)[:DENIED_IN_A_ROOM]
+        denied.append((frame, regions[rows], classes[views.classes[nearest[rows]]]))
+    return [
+        Negatives(r.features, r.objectness, POINTED_OUT * against, torch.full((len(r),), frame))
+        for frame, r, against in denied
+    ]

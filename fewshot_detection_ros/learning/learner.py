@@ -1,17 +1,17 @@
 """`Learner`: every change to the memory, each stored whole with its new model or not at all."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import torch
 from safetensors import SafetensorError
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.memory import Contents, Memory, View
-from fewshot_detection_ros.learning.model import Model, OtherReleaseError
+from fewshot_detection_ros.learning.model import Model, OtherReleaseError, Recipe
 from fewshot_detection_ros.learning.recall import Recall
 from fewshot_detection_ros.learning.training import train
 from fewshot_detection_ros.learning.views import gathered, study
@@ -21,7 +21,7 @@ from fewshot_detection_ros.settings import HeadSettings
 
 log = logging.getLogger(__name__)
 
-FIRST_HEAD = "falkon"
+OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,12 @@ class Learner:
             lesson = recall.lessons[-1]
             if not lesson.labels:
                 raise FewshotError("the lesson has no boxes")
-            model = self._train(contents, recall)
+            model, confused = self._train_on(contents, recall)
         used = len({sight.box.frame for sight in recall.shown}.intersection(lesson.frames))
         message = f"Learnt {_named(lesson.labels)} from {used} of {len(lesson.frames)} frames."
+        for pair in sorted({tuple(sorted(pair)) for pair in confused}):
+            if set(pair).intersection(lesson.labels):
+                message += ' "{}" and "{}" are easily confused.'.format(*pair)
         return Outcome(model, message, used)
 
     def correct(self, views: Iterable[View]) -> Outcome:
@@ -113,20 +116,22 @@ class Learner:
         """The stored model, trained again first if it is for another head or other networks."""
         with self.memory.reading() as contents:
             stored = self._stored(contents)
-            head = self._head_name(stored)
+            recipe = self._recipe(stored)
             if not contents.objects():
-                return Model((), contents.model_version(), head, self.networks.identity, {})
-        if stored and (stored.head_name, stored.networks) == (head, self.networks.identity):
+                return Model((), contents.model_version(), recipe, self.networks.identity, {})
+        if stored and (stored.recipe, stored.networks) == (recipe, self.networks.identity):
             return stored
         log.info("The head or the networks have changed: training again from the stored frames")
         return self.retrain().model
 
-    def _train(self, contents: Contents, recall: Recall | None = None) -> Model:
-        head = self._head_name(self._stored(contents) if self._head == "auto" else None)
-        recall = recall or Recall(contents, self.networks)
-        model = train(recall, head, self._settings, contents.model_version() + 1)
+    def _train(self, contents: Contents) -> Model:
+        return self._train_on(contents, Recall(contents, self.networks))[0]
+
+    def _train_on(self, contents: Contents, recall: Recall) -> tuple[Model, list[tuple[str, str]]]:
+        recipe = self._recipe(self._stored(contents) if self._head == "auto" else None)
+        model, confused = train(recall, recipe, contents.model_version() + 1)
         contents.store_model(model.version, model.to_bytes())
-        return model
+        return model, confused
 
     def _stored(self, contents: Contents) -> Model | None:
         data = contents.model()
@@ -135,16 +140,20 @@ class Learner:
         except OtherReleaseError:
             return None
 
-    def _head_name(self, stored: Model | None) -> str:
+    def _recipe(self, stored: Model | None) -> Recipe:
+        """The memory's own, unless a head is named or a setting is moved from its default."""
+        own = stored.recipe if stored else Recipe()
         if self._head != "auto":
-            return self._head
-        return stored.head_name if stored else FIRST_HEAD
+            return Recipe(self._head, self._settings)
+        return own if self._settings == HeadSettings() else Recipe(own.head, self._settings)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (torch.OutOfMemoryError, MemoryError) as error:
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not OUT_OF_MEMORY.search(str(error)):
+                raise
             raise FewshotError(
                 f"out of memory on {self.networks.device}; nothing was changed"
             ) from error

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 
 import torch
 from safetensors import SafetensorError
@@ -15,6 +15,7 @@ from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Head
 from fewshot_detection_ros.learning.familiarity import Familiarity
 from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.settings import HeadSettings
 
 MAGIC = b"fewshot1"  # a release whose models mean something else changes it, and retrains
 DIGEST_BYTES = 32
@@ -24,11 +25,19 @@ class OtherReleaseError(FewshotError):
     """A sound model, in a layout that this release does not use."""
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How a model was trained. Later lessons train the same way unless they are told otherwise."""
+
+    head: str = "falkon"
+    settings: HeadSettings = field(default_factory=HeadSettings)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     labels: tuple[str, ...]
     version: int
-    head_name: str
+    recipe: Recipe
     networks: str
     tensors: dict[str, Tensor]  # on the CPU; none if nothing is taught
 
@@ -37,24 +46,28 @@ class Model:
         cls,
         labels: tuple[str, ...],
         version: int,
-        head_name: str,
+        recipe: Recipe,
         networks: str,
         head: Head,
         familiarity: Familiarity,
     ) -> "Model":
-        parts = {"head": head.tensors(), "familiarity": vars(familiarity)}
+        parts = {"head": head.tensors(), "familiarity": familiarity.tensors()}
         tensors = {
             f"{part}.{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for part, named in parts.items()
             for name, tensor in named.items()
         }
-        return cls(labels, version, head_name, networks, tensors)
+        return cls(labels, version, recipe, networks, tensors)
+
+    @property
+    def head_name(self) -> str:
+        return self.recipe.head
 
     def head(self, device: torch.device) -> Head:
         return HEADS[self.head_name].from_tensors(self._part("head.", device))
 
     def familiarity(self) -> Familiarity:
-        return Familiarity(**self._part("familiarity.", torch.device("cpu")))
+        return Familiarity.from_tensors(self._part("familiarity.", torch.device("cpu")))
 
     def class_vectors(self) -> Array | None:
         """Reweighting's (objects, channels) weights."""
@@ -70,7 +83,8 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """The magic word, the SHA-256 of the rest, then safetensors with a JSON tensor `about`."""
-        about = json.dumps([self.labels, self.version, self.head_name, self.networks]).encode()
+        fields = self.labels, self.version, self.head_name, self.networks
+        about = json.dumps([*fields, asdict(self.recipe.settings)]).encode()
         body = save({**self.tensors, "about": torch.tensor(list(about), dtype=torch.uint8)})
         return MAGIC + hashlib.sha256(body).digest() + body
 
@@ -84,9 +98,18 @@ class Model:
             raise OtherReleaseError("the model was made by another release of this package")
         try:
             tensors = load(bytes(body))
-            labels, version, head_name, networks = json.loads(bytes(tensors.pop("about").tolist()))
-            if head_name not in HEADS or not all(t.isfinite().all() for t in tensors.values()):
-                raise ValueError("it has an unknown head, or numbers that are not finite")
-            return cls(tuple(map(clean_label, labels)), int(version), head_name, networks, tensors)
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            about = json.loads(tensors.pop("about").numpy().tobytes())
+            labels, version, head, networks, settings = about
+            _require(isinstance(labels, list) and len(set(labels)) == len(labels), "labels")
+            _require(type(version) is int and 0 <= version < 2**31, "version")
+            _require(head in HEADS and isinstance(networks, str), "head or networks")
+            _require(all(tensor.isfinite().all() for tensor in tensors.values()), "numbers")
+            recipe = Recipe(head, HeadSettings(**settings))
+            return cls(tuple(map(clean_label, labels)), version, recipe, networks, tensors)
+        except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise FewshotError(f"the model is malformed: {error}") from error
+
+
+def _require(sound: bool, what: str) -> None:
+    if not sound:
+        raise ValueError(f"bad {what}")

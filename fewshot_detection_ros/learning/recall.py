@@ -26,6 +26,7 @@ class Sight:
     box: Box
     region: int
     colour: Tensor
+    scene: Tensor  # packed
 
 
 class Recall:
@@ -74,7 +75,10 @@ class Recall:
         ]
         return [
             Sight(
-                boxes[int(sights.boxes[row])], int(sights.regions[row]), sights.colours[row].float()
+                boxes[int(sights.boxes[row])],
+                int(sights.regions[row]),
+                sights.colours[row],
+                sights.scenes[row],
             )
             for row in chain.from_iterable(zip_longest(*varied))
             if row is not None

@@ -36,7 +36,8 @@ class Sights(Rows):
     boxes: Tensor  # (V,) ids in the memory
     regions: Tensor  # (V,) the row in its frame's regions that stands for the box
     packed: Tensor  # (V, channels) that region's features
-    colours: Tensor  # (V, bins)
+    colours: Tensor  # (V, 2, bins)
+    scenes: Tensor  # (V, channels) packed
 
     def to_bytes(self) -> bytes:
         return save({name: column.contiguous() for name, column in vars(self).items()})
@@ -50,6 +51,7 @@ class Sights(Rows):
 class _Candidates(Rows):
     boxes: Tensor  # (V,)
     sharpness: Tensor  # (V,)
+    scenes: Tensor  # (V, channels)
     regions: Tensor  # (V, CANDIDATES), as are the first two axes of the rest
     merits: Tensor
     packed: Tensor
@@ -75,6 +77,7 @@ def _candidates(box: Box, image_rgb: Array, regions: Regions) -> _Candidates:
     return _Candidates(
         torch.tensor([box.id]),
         torch.tensor([sharpness(image_rgb, boxes_xyxy[0])]),
+        pack(regions.scene()[None]),
         rows[None],
         merits[None],
         pack(regions.features[rows])[None],
@@ -97,7 +100,7 @@ def _choose(views: _Candidates, keep_all: bool) -> Sights:
         sound = distances <= ODD * distances.median()
         sound &= views.sharpness >= BLURRED * views.sharpness[sound].median()
     columns = views.regions, views.packed, views.colours
-    return Sights(views.boxes, *(column[every, chosen] for column in columns))[sound]
+    return Sights(views.boxes, *(column[every, chosen] for column in columns), views.scenes)[sound]
 
 
 def _agreement(candidates: Tensor, picked: Tensor) -> Tensor:

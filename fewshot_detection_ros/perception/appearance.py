@@ -7,29 +7,45 @@ from torch import Tensor
 
 from fewshot_detection_ros.boxes import Array
 
-SAMPLES = 16  # along each side of a box
-BINS = 12  # along each axis of chromaticity
+SAMPLES = 12  # along each side of a box
+BINS = 14  # along each axis of chromaticity
+_ALONG = (np.arange(SAMPLES) + 0.5) / SAMPLES
+_BELL = np.exp(-0.5 * ((_ALONG - 0.5) / 0.2) ** 2)
+_CENTRE_WEIGHTS = torch.tensor(np.outer(_BELL, _BELL).ravel(), dtype=torch.float32)
+_GRID = torch.linspace(-0.65, 0.65, BINS)
 
 
 def colours(image_rgb: Array, boxes_xyxy: Array) -> Tensor:
-    """(N, BINS²) unit vectors."""
+    """(N, 2, BINS²) unit roots of chromaticity histograms, which exposure does not change.
+
+    The first is of the colours as seen, and holds in another room under the same light. The second
+    is relative to the picture's mean colour, and holds in the same room under another light.
+    """
     height, width = image_rgb.shape[:2]
-    along = (np.arange(SAMPLES) + 0.5) / SAMPLES
     xs, ys = (
-        (boxes_xyxy[:, i, None] * (1 - along) + boxes_xyxy[:, i + 2, None] * along).astype(int)
+        (boxes_xyxy[:, i, None] * (1 - _ALONG) + boxes_xyxy[:, i + 2, None] * _ALONG).astype(int)
         for i in (0, 1)
     )
     pixels = image_rgb[ys.clip(0, height - 1)[:, :, None], xs.clip(0, width - 1)[:, None, :]]
-    rgb = torch.from_numpy(pixels).flatten(1, 2) / 255 + 0.04
-    bell = torch.from_numpy(np.exp(-0.5 * ((along - 0.5) / 0.2) ** 2)).float()
-    weights = torch.outer(bell, bell).flatten() * rgb.sum(dim=2)
-    red, green, blue = (rgb / rgb.sum(dim=2, keepdim=True)).unbind(dim=2)
-    grid = torch.linspace(-0.6, 0.6, BINS)
+    seen = torch.from_numpy(pixels).flatten(1, 2).float()
+    light = torch.tensor(cv2.mean(image_rgb[::8, ::8])[:3]) + 1
+    return torch.stack([_histograms(seen), _histograms(seen * (light.mean() / light))], dim=1)
+
+
+def colour_match(first: Tensor, second: Tensor) -> Tensor:
+    """(N, M) in [0, 1]: the Bhattacharyya coefficient of whichever histograms agree better."""
+    return torch.einsum("nkb,mkb->knm", first, second).amax(dim=0)
+
+
+def _histograms(rgb: Tensor) -> Tensor:
+    rgb = rgb + 0.05 * rgb.mean(dim=(1, 2), keepdim=True) + 1  # near black, hue is only noise
+    brightness = rgb.sum(dim=2, keepdim=True)
+    red, green, blue = (rgb / brightness).split(1, dim=2)
     first, second = (
-        (-0.5 * ((axis[..., None] - grid) / 0.07).square().clamp(max=40)).softmax(dim=2)
+        (1 - (axis - _GRID).abs() / (1.5 * (_GRID[1] - _GRID[0]))).clamp_(min=0)
         for axis in ((red - green) / 2**0.5, (red + green - 2 * blue) / 6**0.5)
     )
-    histograms = (first * weights[..., None]).mT @ second
+    histograms = (first * (brightness * _CENTRE_WEIGHTS[:, None])).mT @ second
     return torch.nn.functional.normalize(histograms.flatten(1).sqrt())
 
 

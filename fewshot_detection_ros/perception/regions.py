@@ -1,10 +1,21 @@
 """`Regions`: everything in a picture that might be an object, whatever its class."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
+
+SCENE_REGIONS = 50
+
+
+class Layout(NamedTuple):
+    """The widths of a feature's three parts, in order. The parts have equal length."""
+
+    kind: int  # OWL-ViT's embedding: what sort of thing it is
+    texture: int  # DINOv2, two thirds of the way up: its print and surface
+    shape: int  # DINOv2's last layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +31,13 @@ class Regions:
 
     def __getitem__(self, rows: Tensor | slice) -> "Regions":
         return Regions(self.boxes_xyxy[rows], self.objectness[rows], self.features[rows])
+
+    def cpu(self) -> "Regions":
+        return Regions(self.boxes_xyxy.cpu(), self.objectness.cpu(), self.features.cpu())
+
+    def scene(self) -> Tensor:
+        """(channels,) a unit vector for the picture as a whole."""
+        return torch.nn.functional.normalize(self.features[:SCENE_REGIONS].mean(dim=0), dim=0)
 
     def to_bytes(self) -> bytes:
         return save(

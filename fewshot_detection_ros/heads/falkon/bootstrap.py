@@ -45,15 +45,17 @@ def full_bootstrap(
 def _bootstrap(
     classifier: Classifier, positives: Positives, negatives: Negatives, batches: Iterable[Tensor]
 ) -> KernelModel:
-    """For each batch: drop the negatives that became easy, add those found hard, and retrain."""
-    first, *later = batches
-    kept = negatives[first]
-    model = classifier.fit(positives, kept)
-    for rows in later:
-        hard = _above(HARD, model, negatives[rows])
+    """For each batch: drop the negatives that became easy, add those found hard, and retrain.
+
+    The first batch stays whole. A squared loss needs some easy negatives to keep them easy.
+    """
+    first, *later = (negatives[rows] for rows in batches)
+    model, mined = classifier.fit(positives, first), first[:0]
+    for batch in later:
+        hard = _above(HARD, model, batch)
         if len(hard):
-            kept = Negatives.join([_above(EASY, model, kept), hard])
-            model = classifier.fit(positives, kept)
+            mined = Negatives.join([_above(EASY, model, mined), hard])
+            model = classifier.fit(positives, Negatives.join([first, mined]))
     return model
 
 

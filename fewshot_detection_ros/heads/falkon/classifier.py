@@ -14,6 +14,8 @@ from fewshot_detection_ros.heads.falkon.centres import rebalanced
 from fewshot_detection_ros.heads.falkon.solver import KernelModel, falkon
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 
+SIGMAS = (1.1, 0.8)
+PENALTIES = (2e-3, 1e-5)
 POSITIVES_WEIGH = 0.1  # all of one class's together, however many there are
 NEGATIVE_WEIGHS = 1 / 3000
 
@@ -21,9 +23,17 @@ NEGATIVE_WEIGHS = 1 / 3000
 @dataclass(frozen=True)
 class Classifier:
     centres: int
-    sigma: float = 0.9
-    penalty: float = 1e-5
+    sigma: float
+    penalty: float
     choose_centres: Callable[[int, int, int], tuple[Tensor, Tensor]] = rebalanced
+
+    @classmethod
+    def suited_to(cls, likeness: float, centres: int) -> "Classifier":
+        """Smooth where objects differ in kind, and sharp where they are near twins."""
+        sigma, penalty = (
+            smooth ** (1 - likeness) * sharp**likeness for smooth, sharp in (SIGMAS, PENALTIES)
+        )
+        return cls(centres, sigma, penalty)
 
     def fit(self, positives: Positives, negatives: Negatives) -> KernelModel:
         classes = negatives.against.shape[1]

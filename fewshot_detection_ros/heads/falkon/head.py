@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -9,10 +10,10 @@ from torch import Tensor
 from fewshot_detection_ros.heads.falkon.bootstrap import STRATEGIES
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.hold_out import tuned
-from fewshot_detection_ros.heads.falkon.metric import Metric
+from fewshot_detection_ros.heads.falkon.metric import Metric, likeness
 from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
-from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
+from fewshot_detection_ros.heads.interface import Examples, Levels, Negatives, Positives
 from fewshot_detection_ros.settings import HeadSettings
 
 Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
@@ -22,20 +23,23 @@ CENTRES_A_CLASS = 15  # with very many objects, M grows to keep this many for ea
 
 @dataclass(frozen=True, eq=False)
 class FalkonHead:
+    levels: ClassVar[Levels] = Levels(floor=0.18, one_view=0.27, ceiling=0.52)
+
     metric: Metric
     classifier: KernelModel
     refinement: Tensor
 
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "FalkonHead":
-        classifier = Classifier(max(settings.centres, CENTRES_A_CLASS * examples.classes))
+        centres = max(settings.centres, CENTRES_A_CLASS * examples.classes)
+        classifier = Classifier.suited_to(likeness(examples.positives, examples.layout), centres)
         if settings.hold_out:
-            classifier = tuned(classifier, examples.positives, examples.negatives)
+            classifier = tuned(classifier, examples)
         return cls.fit(examples, classifier, STRATEGIES[settings.negatives])
 
     @classmethod
     def fit(cls, examples: Examples, classifier: Classifier, strategy: Strategy) -> "FalkonHead":
-        metric = Metric.fit(examples.positives, examples.negatives.features)
+        metric = Metric.fit(examples.positives, examples.negatives, examples.layout)
         model = strategy(classifier, *metric.on(examples.positives, examples.negatives))
         return cls(metric, model, fit_refinement(examples.positives, examples.classes))
 
@@ -47,8 +51,7 @@ class FalkonHead:
 
     def tensors(self) -> dict[str, Tensor]:
         return {
-            "mean": self.metric.mean,
-            "directions": self.metric.directions,
+            **vars(self.metric),
             "centres": self.classifier.centres,
             "alpha": self.classifier.alpha,
             "sigma": torch.tensor(self.classifier.sigma, dtype=torch.float64),
@@ -58,7 +61,7 @@ class FalkonHead:
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "FalkonHead":
         return cls(
-            Metric(tensors["mean"], tensors["directions"]),
+            Metric(tensors["emphasis"], tensors["mean"], tensors["directions"]),
             KernelModel(tensors["centres"], tensors["alpha"], float(tensors["sigma"])),
             tensors["refinement"],
         )

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric
-from fewshot_detection_ros.heads.interface import Negatives, Positives
+from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 
 HELD_OUT = 0.2
-SIGMAS = (0.9, 0.65, 1.3)  # the default first, so that it wins a tie
-PENALTIES = (1e-5, 1e-6, 1e-4)
+SIGMA_FACTORS = (1, 0.7, 1.4)  # 1 comes first, so that it wins a tie
+PENALTY_FACTORS = (1, 0.1, 10)
 SAMPLE = 3000
 
 
@@ -26,23 +26,27 @@ def latest_pictures(positives: Positives) -> Tensor:
     return torch.cat(latest)
 
 
-def tuned(classifier: Classifier, positives: Positives, negatives: Negatives) -> Classifier:
+def tuned(classifier: Classifier, examples: Examples) -> Classifier:
     """The classifier that ranks the held-out pictures' regions best, or as given if too few."""
+    positives, negatives = examples.positives, examples.negatives
     held = latest_pictures(positives)
     held_positives, held_negatives = (torch.isin(r.pictures, held) for r in (positives, negatives))
     if not held_positives.any() or held_positives.all():
         return classifier
     seen = positives[~held_positives], negatives[~held_negatives][:SAMPLE]
     unseen = positives[held_positives], negatives[held_negatives][:SAMPLE]
-    metric = Metric.fit(seen[0], seen[1].features)
+    metric = Metric.fit(*seen, examples.layout)
     seen, unseen = metric.on(*seen), metric.on(*unseen)
 
     def quality(candidate: Classifier) -> float:
         model = candidate.fit(*seen)
         return _mean_precision(model(unseen[0].features), model(unseen[1].features), *unseen)
 
-    grid = product(SIGMAS, PENALTIES)
-    return max((replace(classifier, sigma=s, penalty=p) for s, p in grid), key=quality)
+    grid = (
+        replace(classifier, sigma=classifier.sigma * wider, penalty=classifier.penalty * smoother)
+        for wider, smoother in product(SIGMA_FACTORS, PENALTY_FACTORS)
+    )
+    return max(grid, key=quality)
 
 
 def _mean_precision(on: Tensor, off: Tensor, positives: Positives, negatives: Negatives) -> float:

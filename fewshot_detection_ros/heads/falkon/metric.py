@@ -1,7 +1,9 @@
-"""The distance that the kernel uses: short along the ways in which one object's views differ.
+"""The distance that the kernel uses, fitted to the objects that it must tell apart.
 
-Turning a card moves its features further than swapping it for another card does. Whitening by the
-within-class covariance S, x ↦ (I + γS)^(−1/2) (x − μ), shrinks the first and leaves the second.
+Detail separates two playing cards, but it also separates two dogs. So it counts for more the more
+alike the taught objects are in kind. And turning a card moves its features further than swapping it
+for another card does. Whitening by the within-class covariance S, x ↦ (I + γS)^(−1/2) (x − μ),
+shrinks the first and leaves the second.
 """
 
 from dataclasses import dataclass, replace
@@ -11,34 +13,46 @@ from torch import Tensor
 from torch.nn import functional
 
 from fewshot_detection_ros.heads.interface import Negatives, Positives
+from fewshot_detection_ros.perception.regions import Layout
 
-STRENGTH = 2000.0  # γ
+UNLIKE, ALIKE = 0.65, 0.95  # cosines between two objects' mean embeddings
+EMPHASIS_UNLIKE = (1.0, 0.1, 0.5)  # of kind, texture and shape
+EMPHASIS_ALIKE = (1.0, 2.0, 1.5)
+STRENGTH = 4000.0  # γ
 RANK = 128
 SAMPLE = 600
 PRIOR_VIEWS = 20  # so that a handful of views makes for little whitening
 
 
+def likeness(positives: Positives, layout: Layout) -> float:
+    """From 0, where every object is of its own kind, to 1, where a third of them have a twin."""
+    means = functional.normalize(_class_means(positives.features[:, : layout.kind], positives))
+    nearest = (means @ means.T).fill_diagonal_(0).amax(dim=1)
+    closest = nearest.topk((len(nearest) + 2) // 3).values.mean()
+    return float(((closest - UNLIKE) / (ALIKE - UNLIKE)).clamp(0, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
+    emphasis: Tensor  # (channels,)
     mean: Tensor  # (channels,)
     directions: Tensor  # (rank, channels): S's leading eigenvectors, scaled by √(their shrinkage)
 
     @classmethod
-    def fit(cls, positives: Positives, background: Tensor) -> "Metric":
+    def fit(cls, positives: Positives, negatives: Negatives, layout: Layout) -> "Metric":
+        parts = torch.lerp(
+            torch.tensor(EMPHASIS_UNLIKE), torch.tensor(EMPHASIS_ALIKE), likeness(positives, layout)
+        )
+        parts = parts / parts.square().mean().sqrt()
+        emphasis = parts.repeat_interleave(torch.tensor(layout)).to(positives.features.device)
         sample = positives[:SAMPLE]
-        members = functional.one_hot(sample.classes).to(sample.features.dtype)
-        means = members.T @ sample.features / members.sum(dim=0).clamp(min=1)[:, None]
-        spread = sample.features - means[sample.classes]
-        # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
-        energies, mixes = torch.linalg.eigh((spread @ spread.T).double())
-        energies, mixes = energies[-RANK:].clamp(min=1e-6), mixes[:, -RANK:]
-        shrinkage = 1 - (1 + STRENGTH * energies / (len(sample) + PRIOR_VIEWS)).rsqrt()
-        directions = (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread
-        centre = background.sum(dim=0) / max(len(background), 1)
-        return cls((sample.features.mean(dim=0) + centre) / 2, directions)
+        features = sample.features * emphasis
+        background = negatives.features.sum(dim=0) / max(len(negatives), 1) * emphasis
+        spread = features - _class_means(features, sample)[sample.classes]
+        return cls(emphasis, (features.mean(dim=0) + background) / 2, _whitening(spread))
 
     def __call__(self, features: Tensor) -> Tensor:
-        centred = features - self.mean
+        centred = features * self.emphasis - self.mean
         return functional.normalize(centred - centred @ self.directions.T @ self.directions)
 
     def on(self, positives: Positives, negatives: Negatives) -> tuple[Positives, Negatives]:
@@ -46,3 +60,16 @@ class Metric:
             replace(positives, features=self(positives.features)),
             replace(negatives, features=self(negatives.features)),
         )
+
+
+def _class_means(features: Tensor, positives: Positives) -> Tensor:
+    members = functional.one_hot(positives.classes).to(features.dtype)
+    return members.T @ features / members.sum(dim=0).clamp(min=1)[:, None]
+
+
+def _whitening(spread: Tensor) -> Tensor:
+    # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
+    energies, mixes = torch.linalg.eigh((spread @ spread.T).double())
+    energies, mixes = energies[-RANK:].clamp(min=1e-6), mixes[:, -RANK:]
+    shrinkage = 1 - (1 + STRENGTH * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
+    return (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread

@@ -13,7 +13,7 @@ from fewshot_detection_ros.perception.networks.dinov2 import DinoV2
 from fewshot_detection_ros.perception.networks.owlvit import OwlVit
 from fewshot_detection_ros.perception.networks.pooling import pool
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.perception.regions import Layout, Regions
 from fewshot_detection_ros.settings import NetworkSettings
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Networks:
         # The runtime is no part of this: what is taught on one device works on another.
         self.identity = f"{owlvit.identity}-{dinov2.identity}-{FEATURES_VERSION}"
         self._owlvit, self._dinov2 = OwlVit(owlvit, runtime), DinoV2(dinov2, runtime)
-        self.channels = self._owlvit.channels + self._dinov2.channels
+        self.layout = Layout(self._owlvit.channels, self._dinov2.channels, self._dinov2.channels)
         self._turn = threading.Lock()  # two passes at once are no faster, and double the memory
 
     @torch.no_grad()

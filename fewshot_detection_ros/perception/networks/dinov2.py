@@ -30,7 +30,7 @@ class DinoV2:
         config = checkpoint.config
         self._patch = config["patch_size"]
         self._epsilon = config["layer_norm_eps"]
-        self.channels: int = 2 * config["hidden_size"]
+        self.channels: int = config["hidden_size"]
         self._mean = torch.tensor(MEAN_RGB, device=runtime.device)[:, None, None]
         self._std = torch.tensor(STD_RGB, device=runtime.device)[:, None, None]
         projection = "embeddings.patch_embeddings.projection"
