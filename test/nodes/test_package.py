@@ -1,6 +1,8 @@
 """The interfaces, launch files, configuration and reference agree with the nodes."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -76,6 +78,16 @@ def test_launch_files_name_executables_parameters_and_topics_that_exist(
             ]
             assert {f"{namespace}/{each.get('from')}" for each in node.iter("remap")} <= topics
     assert launched == {"pipeline", "replay"}
+
+
+def test_every_file_of_the_package_is_shipped(tmp_path):
+    def files(root):
+        found = (root / "fewshot_detection_ros").rglob("[!.]*.*")
+        return {path.relative_to(root) for path in found if path.suffix != ".pyc"}
+
+    build = [sys.executable, "setup.py", "--quiet", "build_py", "--build-lib", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    assert files(tmp_path) == files(ROOT)
 
 
 def test_the_configuration_file_holds_every_default(declared):
