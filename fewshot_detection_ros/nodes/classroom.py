@@ -160,7 +160,8 @@ class Classroom:
             if lesson:
                 lesson.close()
         if lesson and not lesson.watch.done:
-            return replace(outcome, message=f"{outcome.message} ({lesson.watch.missing()})")
+            note = f"The lesson ended early: {lesson.watch.missing()}."
+            return replace(outcome, message=f"{outcome.message} {note}")
         return outcome
 
     def _studied(self, frames: Iterable[Frame], label: str) -> Iterator[View]:

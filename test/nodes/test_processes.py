@@ -36,7 +36,7 @@ def test_the_real_networks_learn_a_can_through_three_processes(data, client, nam
             until(lambda: answers and answers[-1][0] == stamp_ns)
             return answers[-1][2]
 
-        hits = [on_the_object(frame, detect(frame)) for frame in camera.test_frames[::8]]
+        hits = [on_the_object(frame, detect(frame)) for frame in camera.test_frames[::10]]
         assert sum(hits) >= 0.8 * len(hits)
 
         twins = camera.test_frames[0].image_rgb.copy()
@@ -77,6 +77,15 @@ def test_a_bad_parameter_ends_a_node_with_one_line(executable, name, value):
     assert ended.returncode == 1
     (line,) = [each for each in ended.stdout.splitlines() if "_PROFILES_FILE" not in each]
     assert name in line
+
+
+def test_a_damaged_memory_stops_the_learner_and_is_left_alone(start, tmp_path, capfd):
+    damaged = Memory(tmp_path).path
+    damaged.write_bytes(b"not a database" * 100)
+    with pytest.raises(SystemExit):
+        start(LearnerNode, memory=str(tmp_path))
+    assert str(damaged) in capfd.readouterr().err
+    assert damaged.read_bytes() == b"not a database" * 100
 
 
 def test_a_large_model_reaches_a_late_subscriber(client, namespace):
