@@ -20,7 +20,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from safetensors.torch import save
+from safetensors.torch import load, save
 
 from benchmarks.common import ROOT
 from benchmarks.kills import staged_frame, stored_state
@@ -29,7 +29,7 @@ from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.learning.detector import Detector
 from fewshot_detection_ros.learning.learner import Learner
 from fewshot_detection_ros.learning.memory import FORMAT_VERSION, Memory
-from fewshot_detection_ros.learning.model import MAGIC, Model
+from fewshot_detection_ros.learning.model import DIGEST_BYTES, MAGIC, Model
 
 PICTURE = staged_frame("", 0).image_rgb
 
@@ -368,10 +368,11 @@ def test_any_change_to_a_model_s_bytes_is_refused(model, at, cut, junk):
 
 
 @quick
-@given(field=st.integers(0, 3), value=JSON)
+@given(field=st.integers(0, 9), value=JSON)
 def test_a_model_with_a_malformed_description(model, tiny_networks, field, value):
-    about = [model.labels, model.version, model.head_name, model.networks]
-    about[field] = value
+    tensors = load(model.to_bytes()[len(MAGIC) + DIGEST_BYTES :])
+    about = json.loads(tensors["about"].numpy().tobytes())
+    about[field % len(about)] = value
     body = save({**model.tensors, "about": torch.tensor(list(json.dumps(about).encode())).byte()})
     assert_refused_or_usable(MAGIC + hashlib.sha256(body).digest() + body, tiny_networks)
 
