@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
-from benchmarks.common import table
 from fewshot_detection_ros.srv import Forget, Teach
 
+from benchmarks.common import table
 from benchmarks.handheld_camera import live_pipeline, paced, to_and_fro
 
 PERIODS = 5  # the first is the warm-up
@@ -37,7 +37,7 @@ def period(camera, process, frames, answers, seconds):
         if len(stamps) % 30 == 1:
             resident.append(process.memory_info().rss)
     delays_s = {stamp: delay_s for stamp, delay_s, _ in answers[::-1] if stamp in stamps}
-    median_ms, high_ms = 1000 * np.percentile(list(delays_s.values()), [50, 95])
+    median_ms, high_ms = 1000 * np.percentile([*delays_s.values()] or [np.nan], [50, 95])
     return len(delays_s) / len(stamps), median_ms, high_ms, np.median(resident) / 1e6
 
 
