@@ -40,7 +40,7 @@ class Thing:
 
 def find_things(depth_m: Array, camera: Camera, max_distance_m: float) -> list[Thing]:
     """The nearest few things in a small depth map, which is NaN where unknown."""
-    rows, columns = np.indices(depth_m.shape)
+    rows, columns = np.arange(camera.height)[:, None], np.arange(camera.width)
     points_m = camera.points_m(columns, rows, depth_m).astype(np.float32)
     planes = background_planes(points_m)
     background = np.zeros(depth_m.shape, bool)
