@@ -107,6 +107,8 @@ class Player:
 
 def replay(given: Callable[[Node], tuple[str, ReplaySettings]], arguments: list[str]) -> None:
     """Plays to the end, or until Ctrl-C."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores SIGINT
+        signal.signal(number, signal.default_int_handler)
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     node = Node("replay")
     try:

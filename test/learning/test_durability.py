@@ -310,7 +310,9 @@ class Mirrored:
 
     def __init__(self, networks):
         self._networks, self.identity = networks, "mirrored"
-        self.device, self.channels = networks.device, networks.channels
+
+    def __getattr__(self, name):
+        return getattr(self._networks, name)
 
     def __call__(self, image_rgb):
         return self._networks(image_rgb[:, ::-1])

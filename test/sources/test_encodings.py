@@ -338,7 +338,7 @@ def test_any_damaged_payload_is_read_or_refused(message, at, junk):
 def test_each_kind_of_encoding_gives_the_clean_detections(networks, tmp_path):
     def detect(picture):
         found = detector.detect(picture)
-        return found[found.labels.argsort()]
+        return found[np.unique(found.labels, return_index=True)[1]]  # each label's best box
 
     learner = Learner(Memory(tmp_path), networks)
     taught = Detections.of([[130, 347, 210, 428], [278, 342, 505, 512]], ["badge", "helmet"])

@@ -138,10 +138,10 @@ class _Teacher:
         yield from self._end()
 
     def _hear(self, text: str, time_ns: int) -> Iterator[Lesson]:
-        """A command ends the lesson under way: "stop" abandons it, and any other keeps it."""
+        """A command ends the lesson under way: "stop" and "undo" abandon it, others keep it."""
         try:
             command = parse(text)
-            if command.kind == "stop":
+            if command.kind == "stop" or (command.kind == "undo" and self._showing):
                 self._showing = None
                 return
             yield from self._end()

@@ -27,6 +27,8 @@ def test_commands_in_turn(recording, form, caplog):
         120: "that is not the mug",
         132: "this is a pen",
         140: "stop",
+        142: "this is a key",
+        148: "undo",
         150: "none of these are mine",
         180: "forget the spoon",
         181: "undo",

@@ -80,7 +80,7 @@ def test_a_missing_bag_names_the_cause(tmp_path):
 def test_a_bag_teaches_the_frames_that_it_teaches_live(
     recording, context, tiny_settings, tiny_networks, tmp_path
 ):
-    recording.say(0, "this is a mug").say(30, "that is not the MUG").say(50, "undo")
+    recording.say(0, "this is a mug").say(30, "that is not the MUG")
     recording.say(51, "none of these are mine")
     shown = [*range(5, 25), *range(35, 45), *range(56, 78)]  # a pause round each command
     path = recording.images(shown, "/image").boxes(shown).save()
@@ -89,10 +89,8 @@ def test_a_bag_teaches_the_frames_that_it_teaches_live(
     given = {"memory": str(live.folder), **asdict(tiny_settings)}
     overrides = [Parameter(name, value=value) for name, value in given.items()]
     with spinning([LearnerNode(context=context, parameter_overrides=overrides)]):
-        subprocess.run(
-            command_line("replay", "/", bag=path, wait=60, rate=2), check=True, timeout=120
-        )
-        until(lambda: live.model_version() == 4, 60)
+        subprocess.run(command_line("replay", "/", bag=path, wait=60), check=True, timeout=120)
+        until(lambda: live.model_version() == 3, 60)
 
     learner = Learner(Memory(tmp_path / "offline"), tiny_networks)
     for command, frames in read_lessons(path, known_labels=learner.memory.objects):
