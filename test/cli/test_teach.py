@@ -57,4 +57,4 @@ def test_only_a_taught_object_can_be_corrected(fewshot, taught):
 
 def test_the_head_is_changed_with_no_teacher(fewshot, taught):
     assert "reweighting" in fewshot("retrain", "--head=reweighting").out
-    assert "reweighting" in fewshot("retrain").out
+    assert fewshot("evaluate", "--test=lesson.json", "--json").json[0]["head"] == "reweighting"

@@ -81,5 +81,7 @@ def tsne_points(vectors: Array) -> Array:
     perplexity = float(np.clip((count - 1) / 3, 1.5, 30))
     tsne = TSNE(perplexity=perplexity, method="exact", init="random", random_state=0)
     places = tsne.fit_transform(vectors.astype(float))
+    places -= places.mean(axis=0)
+    places = places @ np.linalg.svd(places, full_matrices=False)[2].T  # the long way across
     places -= (places.min(axis=0) + places.max(axis=0)) / 2
     return 0.5 + places / max(np.ptp(places, axis=0).max(), 1e-9)
