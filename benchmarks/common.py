@@ -1,11 +1,18 @@
 """Where the data is, and how results are printed."""
 
 import os
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("FEWSHOT_DATA", ROOT.parent / "shared" / "data"))
+
+
+def seconds(function: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -33,11 +33,14 @@ class CachedNetworks(Networks):
         digest.update(image_rgb.tobytes())
         return f"regions/{digest.hexdigest()[:32]}.safetensors"
 
-    def __call__(self, image_rgb: Array) -> Regions:
+    def describe(self, images_rgb: Sequence[Array]) -> list[Regions]:
+        return [self.cached(image_rgb) for image_rgb in images_rgb]
+
+    def cached(self, image_rgb: Array) -> Regions:
         path = ROOT / ".cache" / self.path(image_rgb)
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            save_file(vars(super().__call__(image_rgb)), path)
+            save_file(vars(super().describe([image_rgb])[0]), path)
         return Regions(**load_file(path, str(self.device)))
 
 
@@ -65,7 +68,7 @@ def taught(
     on: Networks | None = None,
 ) -> Model:
     with scratch_learner(head, settings, on) as learner:
-        return learner.teach(map(learner.study, lesson)).model
+        return learner.teach(learner.study_all(lesson)).model
 
 
 def detections(model: Model, test: Iterable[Frame], on: Networks | None = None) -> list[Detections]:
@@ -79,3 +82,12 @@ def map50(model: Model, test: Sequence[Frame], on: Networks | None = None) -> fl
 
 def mean_percent(values: Iterable[float]) -> float:
     return 100 * float(np.mean(list(values)))
+
+
+def thinned(test: Sequence[Frame], most: int) -> list[Frame]:
+    """Evenly spaced pictures, where all of them would take too long."""
+    return [test[i] for i in np.unique(np.linspace(0, len(test) - 1, most).astype(int)).tolist()]
+
+
+def voc07(model: Model, test: Sequence[Frame]) -> dict[str, float]:
+    return average_precisions(test, detections(model, test)).voc07

@@ -10,7 +10,7 @@
     # learner
     head: auto                # falkon or reweighting; changing it retrains from the memory
     negatives: mini_bootstrap # FALKON: or full_bootstrap, or random
-    centres: 1000             # FALKON: more is slower, and may help with many objects
+    centres: 800              # FALKON: more is slower, and may help with many objects
     hold_out: false           # FALKON: choose the kernel's width and the ridge on held-out views
     base_weights: ""          # reweighting: a file from `fewshot train-base`, not the shipped one
     # memory: ~/.ros/fewshot_memory  # also a launch argument, which this would override

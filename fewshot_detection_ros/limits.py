@@ -5,6 +5,7 @@ import unicodedata
 from fewshot_detection_ros.errors import FewshotError
 
 MAX_PIXELS = 50_000_000
+MAX_SIDE = 65_000  # frames are stored as JPEG
 MAX_LESSON_FRAMES = 20_000
 MAX_LABEL_LENGTH = 200
 MAX_OBJECTS = 500
@@ -13,9 +14,10 @@ MAX_OBJECTS = 500
 def check_picture_size(width: int, height: int) -> None:
     if width < 1 or height < 1:
         raise FewshotError(f"the picture is empty ({width}x{height} pixels)")
-    if width * height > MAX_PIXELS:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise FewshotError(
             f"the picture has {width}x{height} pixels; the limit is {MAX_PIXELS:,} in all"
+            f" and {MAX_SIDE:,} a side"
         )
 
 

@@ -76,7 +76,7 @@ class HeadSettings(Settings):
         "How FALKON chooses its negatives.",
         choices=("mini_bootstrap", "full_bootstrap", "random"),
     )
-    centres: int = setting(1000, "FALKON's Nyström centres, M.", between=(10, 10_000))
+    centres: int = setting(800, "FALKON's Nyström centres, M.", between=(10, 10_000))
     hold_out: bool = setting(False, "Choose FALKON's σ and λ on held-out views, which is slower.")
     base_weights: str = setting(
         "", "Reweighting's weights from `fewshot train-base`; empty for those that are shipped."

@@ -13,7 +13,7 @@ from fewshot_detection_ros.errors import FewshotError
 COMMANDS = {
     "Teach and detect": ("demo", "teach", "correct", "detect"),
     "The memory": ("list_objects", "rename", "forget", "undo", "retrain"),
-    "Research and recordings": ("evaluate", "replay"),
+    "Research and recordings": ("evaluate", "replay", "train_base"),
 }
 
 

@@ -27,7 +27,7 @@ def open_learner(
 
 def give_lessons(learner: "Learner", lessons: Iterable[Lesson]) -> None:
     for command, frames in lessons:
-        views = map(learner.study, progress(frames, "Looking"))
+        views = learner.study_all(progress(frames, "Looking"))
         print(carry_out(learner, command, views).message, flush=True)
 
 

@@ -2,5 +2,6 @@
 
 from fewshot_detection_ros.heads.falkon.head import FalkonHead
 from fewshot_detection_ros.heads.interface import Head
+from fewshot_detection_ros.heads.reweighting.head import ReweightingHead
 
-HEADS: dict[str, type[Head]] = {"falkon": FalkonHead}
+HEADS: dict[str, type[Head]] = {"falkon": FalkonHead, "reweighting": ReweightingHead}

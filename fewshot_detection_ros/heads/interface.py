@@ -1,5 +1,6 @@
 """What a head is given, and what it must do. Tensors in, tensors out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -26,7 +27,7 @@ class Rows:
         return replace(self, **{name: column.to(device) for name, column in vars(self).items()})
 
     @classmethod
-    def join(cls: type[R], parts: list[R]) -> R:
+    def join(cls: type[R], parts: Sequence[R]) -> R:
         return cls(**{n: torch.cat([vars(part)[n] for part in parts]) for n in vars(parts[0])})
 
 
@@ -38,7 +39,6 @@ class Positives(Rows):
     objectness: Tensor  # (P,)
     classes: Tensor  # (P,)
     weights: Tensor  # (P,) 1 for a taught box, less for an object that was found unboxed
-    offsets: Tensor  # (P, 4) from the region to the teacher's box; NaN where that is not known
     pictures: Tensor  # (P,) numbers that rise with the time of teaching
 
 
@@ -50,6 +50,15 @@ class Negatives(Rows):
     objectness: Tensor  # (N,)
     against: Tensor  # (N, classes) 1 where it is not that class, more if a teacher said so, else 0
     pictures: Tensor  # (N,)
+
+
+@dataclass(frozen=True, eq=False)
+class Refinements(Rows):
+    """Regions that overlap a taught box, and the way from each to that box."""
+
+    features: Tensor  # (R, channels)
+    classes: Tensor  # (R,)
+    offsets: Tensor  # (R, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +76,7 @@ class Examples:
     classes: int
     positives: Positives
     negatives: Negatives
+    refinements: Refinements
     supports: Supports
     layout: Layout
     networks: str  # the identity of the networks that made the features

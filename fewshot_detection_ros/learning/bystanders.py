@@ -18,8 +18,8 @@ from fewshot_detection_ros.learning.examples import OFF_OBJECT, Background
 SCOUT = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 SCOUT_NEGATIVES = 2500
 ROUNDS = 2
-SUSPECTED = 0.2
-SURE = 0.3
+SUSPECTED = 0.1
+SURE = 0.15
 SAME_INSTANCE = 0.7  # cosine to a taught view; another of the same kind is further
 LESSER = 0.3  # the weight of a positive that the teacher did not point at
 
@@ -44,6 +44,7 @@ def sort_out(
 def _sightings(scores: Tensor, background: Background) -> tuple[Tensor, Tensor]:
     """Rows and classes: in each picture, each unvouched class's best region, if it is suspect."""
     scores = scores * (scores == scores.amax(dim=1, keepdim=True)) * ~background.cleared
+    scores *= background.apart[:, None]
     _, pictures = background.pictures.unique(return_inverse=True)
     index = pictures[:, None].expand_as(scores)
     best = torch.zeros_like(scores).scatter_reduce(0, index, scores, "amax")[pictures]
@@ -65,7 +66,4 @@ def _around(rows: Tensor, classes: Tensor, background: Background) -> Tensor:
 
 def _as_positives(sighted: Background, classes: Tensor) -> Positives:
     weights = torch.full_like(sighted.objectness, LESSER)
-    offsets = torch.full_like(sighted.boxes_xyxy, torch.nan)
-    return Positives(
-        sighted.features, sighted.objectness, classes, weights, offsets, sighted.pictures
-    )
+    return Positives(sighted.features, sighted.objectness, classes, weights, sighted.pictures)

@@ -4,18 +4,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import box_iou, nms
 
-from fewshot_detection_ros.heads.interface import Negatives, Positives, Rows, Supports
-from fewshot_detection_ros.heads.offsets import offsets_between
+from fewshot_detection_ros.boxes import iou, share_inside
+from fewshot_detection_ros.heads.interface import Negatives, Positives, Refinements, Rows, Supports
+from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
+from fewshot_detection_ros.learning.candidates import PART
 from fewshot_detection_ros.learning.recall import Recall, Sight
 from fewshot_detection_ros.perception.regions import Regions
 
 ON_OBJECT = 0.6  # IoU
 OFF_OBJECT = 0.4
-TRUSTED_BOX = 0.8  # a box that fits its region worse may hold a hand, which refinement would learn
+REFINED_FROM = 0.3
+REFINED_A_VIEW = 8
 SUPPORT_REGIONS = 8
 POINTED_OUT = 30.0  # the weight of a negative that the teacher pointed at
 DENIED_IN_A_ROOM = 8
@@ -31,45 +35,71 @@ class Background(Rows):
     objectness: Tensor
     boxes_xyxy: Tensor
     pictures: Tensor
+    apart: Tensor  # (N,) False inside a box, where a region is most likely a part of that object
     cleared: Tensor  # (N, classes) True where the teacher vouched for its frame
 
     def negatives(self, against: Tensor) -> Negatives:
         return Negatives(self.features, self.objectness, against.float(), self.pictures)
 
 
-def shown_objects(recall: Recall) -> tuple[Positives, Supports]:
-    by_frame = defaultdict(list)
-    for order, sight in enumerate(recall.shown):
-        by_frame[sight.box.frame].append((order, sight))
-    views = {}
-    for frame, sights in by_frame.items():
+def shown_objects(recall: Recall) -> tuple[Positives, Refinements, Supports]:
+    """A positive and a support for each view, in the order of `recall.shown`."""
+    targets = _tightened(recall.shown)
+    seen: dict[Sight, tuple[Positives, Refinements, Supports]] = {}
+    for frame, sights in _by_frame(recall.shown).items():
         regions = recall.regions(frame)
-        for order, sight in sights:
-            views[order] = _view(sight, regions, recall.labels.index(sight.box.label))
-    ordered = [views[order] for order in sorted(views)]
-    positives, supports = zip(*ordered, strict=True)
-    return Positives.join(list(positives)), Supports.join(list(supports))
+        for sight in sights:
+            seen[sight] = _view(
+                sight, regions, recall.labels.index(sight.box.label), targets[sight]
+            )
+    views, refinements, supports = zip(*(seen[sight] for sight in recall.shown), strict=True)
+    return Positives.join(views), Refinements.join(refinements), Supports.join(supports)
 
 
-def _view(sight: Sight, regions: Regions, label: int) -> tuple[Positives, Supports]:
-    overlaps = box_iou(regions.boxes_xyxy, regions.boxes_xyxy[sight.region][None])[:, 0]
-    on = regions[sight.region : sight.region + 1]
-    taught = torch.tensor([sight.box.xyxy])
-    offsets = offsets_between(on.boxes_xyxy, taught)
-    offsets[box_iou(on.boxes_xyxy, taught)[:, 0] < TRUSTED_BOX] = torch.nan
-    positives = Positives(
-        on.features,
-        on.objectness,
-        torch.tensor([label]),
-        torch.ones(1),
-        offsets,
-        torch.tensor([sight.box.frame]),
+def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:
+    """The taught boxes without the teacher's habit, such as always taking in the hand.
+
+    The habit is an object's median offset from its regions to its boxes. What is left, such as the
+    hidden half of a half-hidden object, is worth learning.
+    """
+    tightened = {}
+    for label in {sight.box.label for sight in sights}:
+        own = [sight for sight in sights if sight.box.label == label]
+        found = torch.stack([sight.region_xyxy for sight in own])
+        offsets = offsets_between(found, torch.tensor([sight.box.xyxy for sight in own]))
+        habit = offsets.quantile(0.5, dim=0)
+        tightened.update(zip(own, apply_offsets(found, offsets - habit), strict=True))
+    return tightened
+
+
+def _view(
+    sight: Sight, regions: Regions, label: int, target_xyxy: Tensor
+) -> tuple[Positives, Refinements, Supports]:
+    own = regions[torch.tensor([sight.region])]
+    classes, picture = torch.tensor([label]), torch.tensor([sight.box.frame])
+    positive = Positives(own.features, own.objectness, classes, torch.ones(1), picture)
+
+    fits = box_iou(regions.boxes_xyxy, target_xyxy[None])[:, 0]
+    near = regions[torch.where(fits >= REFINED_FROM)[0][:REFINED_A_VIEW]]
+    offsets = offsets_between(near.boxes_xyxy, target_xyxy)
+    refinements = Refinements(near.features, classes.expand(len(near)), offsets)
+
+    around = regions[
+        torch.tensor([*range(SUPPORT_REGIONS - 1), max(sight.region, SUPPORT_REGIONS - 1)])
+    ]
+    mask = box_iou(own.boxes_xyxy, around.boxes_xyxy)
+    return (
+        positive,
+        refinements,
+        Supports(around.features[None], around.objectness[None], mask, classes),
     )
-    rows = torch.arange(SUPPORT_REGIONS)
-    rows[-1] = max(sight.region, SUPPORT_REGIONS - 1)
-    seen = regions[rows]
-    support = seen.features, seen.objectness, overlaps[rows], torch.tensor(label)
-    return positives, Supports(*(column[None] for column in support))
+
+
+def _by_frame(sights: list[Sight]) -> dict[int, list[Sight]]:
+    by_frame = defaultdict(list)
+    for sight in sights:
+        by_frame[sight.box.frame].append(sight)
+    return by_frame
 
 
 def background(recall: Recall) -> Background:
@@ -77,9 +107,7 @@ def background(recall: Recall) -> Background:
 
     A frame vouches only for the labels boxed in it: any other object may be lying about.
     """
-    in_use: dict[int, list[Sight]] = defaultdict(list)
-    for sight in recall.shown:
-        in_use[sight.box.frame].append(sight)
+    in_use = _by_frame(recall.shown)
     unboxed = [
         frame
         for lesson in recall.lessons
@@ -91,16 +119,19 @@ def background(recall: Recall) -> Background:
     count = BACKGROUND_REGIONS // len(frames)
     parts = []
     for frame in frames:
-        regions, boxes = recall.regions(frame), recall.boxes.get(frame, [])
+        regions, boxes = recall.regions(frame, count), recall.boxes.get(frame, [])
         objects = [box.xyxy for box in boxes]
-        objects += [tuple(regions.boxes_xyxy[sight.region].tolist()) for sight in in_use[frame]]
-        overlaps = box_iou(regions.boxes_xyxy[:count], torch.tensor(objects).reshape(-1, 4))
-        rows = torch.where((overlaps < OFF_OBJECT).all(dim=1))[0]
+        objects += [tuple(sight.region_xyxy.tolist()) for sight in in_use[frame]]
+        found, taken = regions.boxes_xyxy.numpy(), np.array(objects, np.float32).reshape(-1, 4)
+        rows = torch.from_numpy((iou(found, taken) < OFF_OBJECT).all(axis=1).nonzero()[0])
+        apart = torch.from_numpy((share_inside(found, taken) < PART).all(axis=1))[rows]
         vouched = {sight.box.label for sight in in_use[frame]} or recall.labels
         cleared = torch.tensor([label in vouched for label in recall.labels]).expand(len(rows), -1)
         off = regions[rows]
         pictures = torch.full_like(rows, frame)
-        parts.append(Background(off.features, off.objectness, off.boxes_xyxy, pictures, cleared))
+        parts.append(
+            Background(off.features, off.objectness, off.boxes_xyxy, pictures, apart, cleared)
+        )
     joined = Background.join(parts)
     return joined[torch.randperm(len(joined), generator=torch.Generator().manual_seed(0))]
 
@@ -118,7 +149,7 @@ def denied_objects(recall: Recall, views: Positives) -> list[Negatives]:
     classes = torch.eye(len(recall.labels))
     denied = []
     for sight in recall.denied:
-        region = recall.regions(sight.box.frame)[sight.region : sight.region + 1]
+        region = recall.regions(sight.box.frame)[torch.tensor([sight.region])]
         denied.append(
             (sight.box.frame, region, classes[recall.labels.index(sight.box.label)][None])
         )

@@ -11,21 +11,28 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.heads.interface import Examples, Levels
+from fewshot_detection_ros.learning.candidates import Candidates
 from fewshot_detection_ros.learning.recall import Sight
-from fewshot_detection_ros.perception.appearance import colour_match
-from fewshot_detection_ros.perception.regions import Regions, pack, unpack
+from fewshot_detection_ros.perception.appearance import colour_match, colours, light
+from fewshot_detection_ros.perception.regions import pack, unpack
 
-LOW_QUANTILE, MARGIN = 0.25, 0.92  # the bar lies just under an object's poorer held-out scores
-OTHER_ROOM, SAME_ROOM = 0.55, 0.85  # cosines between scenes
-COLOUR_POWER = (1.0, 4.0)  # in another room, where the light may differ, and in the same
-UNRELATED = 0.4  # cosine to the nearest taught view
+LOW_QUANTILE, MARGIN = 0.25, 0.94  # the bar lies just under an object's poorer held-out scores
+OTHER_ROOM, SAME_ROOM = 0.72, 0.85  # cosines between scenes
+SAME_LIGHT, OTHER_LIGHT = 0.12, 0.25  # log ratios of a colour channel's mean to the lesson's
+DARK = 30.0  # added to those means, so that the noise of a dim picture is not a change
+RELIT = 0.3  # how much less at home an object is under another light
+COLOUR_POWER = (0.7, 4.0)  # in another room, where the light may differ, and in the same
+CATEGORY, ONE_OBJECT = 0.68, 0.76  # cosines between a view and its nearest fellow
+UNRELATED = 0.37  # cosine to the nearest taught view
 
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
     views: Tensor  # (V, channels)
     scenes: Tensor  # (V, channels)
+    lights: Tensor  # (V, 3)
     colours: Tensor  # (V, 2, bins)
     classes: Tensor  # (V,)
     denied: Tensor  # (D, channels) views that a teacher said are not...
@@ -33,6 +40,7 @@ class Familiarity:
     floor: Tensor  # ()
     bars: Tensor  # (classes,)
     typical: Tensor  # (classes,)
+    particular: Tensor  # (classes,) 1 for one object, 0 for a category, which has no home or colour
 
     @classmethod
     def fit(
@@ -47,6 +55,7 @@ class Familiarity:
         return cls(
             views.features,
             unpack(torch.stack([sight.scene for sight in sights])),
+            torch.stack([sight.light for sight in sights]),
             torch.stack([sight.colour for sight in sights]).float(),
             views.classes,
             negatives.features[denied],
@@ -54,28 +63,32 @@ class Familiarity:
             torch.tensor(levels.floor),
             bars,
             scores.nanmedian(dim=0).values.fmax(bars),
+            _particular(views.features, own),
         )
 
-    def accepts(
-        self, regions: Regions, colours: Tensor, scene: Tensor, classes: Tensor, scores: Tensor
-    ) -> Tensor:
-        """(N,) whether each region, with its score from the head, is its class's object."""
+    def scores(self, likely: Candidates, image_rgb: Array, scene: Tensor) -> Tensor:
+        """Above 0.5 for the taught object and below it for anything else, ranked by the head.
 
+        A typical view of any object scores about 0.85.
+        """
+        ranks = 0.999 * (likely.merits / self.typical[likely.classes]).tanh()
+        return (ranks + (likely.unrivalled & self._accepts(likely, image_rgb, scene))) / 2
+
+    def _accepts(self, likely: Candidates, image_rgb: Array, scene: Tensor) -> Tensor:
         def nearest(similarities: Tensor, among: Tensor = self.classes) -> Tensor:
-            own = similarities * (classes[:, None] == among)
+            own = similarities * (likely.classes[:, None] == among)
             return torch.nn.functional.pad(own, (0, 1)).amax(dim=1)
 
-        at_home = (nearest(self.scenes @ scene) - OTHER_ROOM) / (SAME_ROOM - OTHER_ROOM)
-        at_home = at_home.clamp(0, 1)
+        same_room = _ramp(self.scenes @ scene, OTHER_ROOM, SAME_ROOM)
+        change = ((light(image_rgb) + DARK) / (self.lights + DARK)).log().abs().amax(dim=1)
+        same_light = 1 - RELIT * _ramp(change, SAME_LIGHT, OTHER_LIGHT)
+        at_home = nearest(same_room * same_light) * self.particular[likely.classes]
+        seen = colours(image_rgb, likely.regions_xyxy.numpy())
         power = COLOUR_POWER[0] + (COLOUR_POWER[1] - COLOUR_POWER[0]) * at_home
-        evidence = scores * nearest(colour_match(colours, self.colours)) ** power
-        bars = self.floor + (self.bars[classes] - self.floor) * at_home
-        rivals = nearest(regions.features @ self.denied.T, self.denied_classes).clamp(min=UNRELATED)
-        return (evidence >= bars) & (nearest(regions.features @ self.views.T) > rivals)
-
-    def on_one_scale(self, merits: Tensor, classes: Tensor, accepted: Tensor) -> Tensor:
-        """Above 0.5 if accepted and below it if not; within each half, as for a typical view."""
-        return (0.999 * (merits / self.typical[classes]).tanh() + accepted) / 2
+        evidence = likely.scores * nearest(colour_match(seen, self.colours)) ** power
+        bars = self.floor + (self.bars[likely.classes] - self.floor) * at_home
+        rivals = nearest(likely.features @ self.denied.T, self.denied_classes).clamp(min=UNRELATED)
+        return (evidence >= bars) & (nearest(likely.features @ self.views.T) > rivals)
 
     def tensors(self) -> dict[str, Tensor]:
         return vars(self) | {name: pack(getattr(self, name)) for name in _PACKED}
@@ -83,6 +96,17 @@ class Familiarity:
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Familiarity":
         return cls(**tensors | {name: unpack(tensors[name]) for name in _PACKED})
+
+
+def _ramp(values: Tensor, start: float, end: float) -> Tensor:
+    return ((values - start) / (end - start)).clamp(0, 1)
+
+
+def _particular(features: Tensor, own: Tensor) -> Tensor:
+    peers = (own.float() @ own.float().T).fill_diagonal_(0) > 0
+    nearest = (features @ features.T * peers).amax(dim=1).where(peers.any(dim=1), 1)
+    typical = nearest[:, None].where(own, torch.nan).nanmedian(dim=0).values
+    return _ramp(typical, CATEGORY, ONE_OBJECT)
 
 
 _PACKED = ("views", "scenes", "denied")

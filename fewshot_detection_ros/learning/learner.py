@@ -46,8 +46,12 @@ class Learner:
 
     def study(self, frame: Frame) -> View:
         """The slow part of teaching, best done as each frame arrives. It changes nothing."""
+        return next(self.study_all([frame]))
+
+    def study_all(self, frames: Iterable[Frame]) -> Iterator[View]:
+        """The same, in batches where the device gains by them."""
         with self._explained():
-            return study(frame, self.networks)
+            yield from study(frames, self.networks)
 
     def teach(self, views: Iterable[View]) -> Outcome:
         with self._explained(), gathered(views) as whole, self.memory.changing() as contents:

@@ -25,8 +25,10 @@ class Sight:
 
     box: Box
     region: int
+    region_xyxy: Tensor
     colour: Tensor
     scene: Tensor  # packed
+    light: Tensor
 
 
 class Recall:
@@ -77,8 +79,10 @@ class Recall:
             Sight(
                 boxes[int(sights.boxes[row])],
                 int(sights.regions[row]),
+                sights.regions_xyxy[row],
                 sights.colours[row],
                 sights.scenes[row],
+                sights.lights[row],
             )
             for row in chain.from_iterable(zip_longest(*varied))
             if row is not None
@@ -88,7 +92,9 @@ class Recall:
         data = self._contents.summary(lesson.id, self.networks.identity)
         if data is not None:
             return Sights.from_bytes(data)
-        summary = summarise(lesson, lambda frame: (self.picture(frame), self.regions(frame)))
+        summary = summarise(
+            lesson, self.networks, lambda frame: (self.picture(frame), self.regions(frame))
+        )
         if summary:
             self._contents.store_summary(lesson.id, self.networks.identity, summary.to_bytes())
         return summary

@@ -22,7 +22,8 @@ def rehearse(examples: Examples, head: type[Head], settings: HeadSettings) -> Te
     views = examples.views
     folds = _folds(views)
     quick = replace(settings, negatives="random", centres=CENTRES, hold_out=False)
-    sighted = examples.positives[len(views) :]
+    # Bystanders were found with every view's help, so all of them together would flatter.
+    sighted = examples.positives[len(views) :][: len(views)]
     scores = views.features.new_full((len(views), examples.classes), torch.nan)
     for fold in folds[folds >= 0].unique():
         held = folds == fold
@@ -30,6 +31,7 @@ def rehearse(examples: Examples, head: type[Head], settings: HeadSettings) -> Te
             examples,
             positives=Positives.join([views[~held], sighted]),
             negatives=examples.negatives[:NEGATIVES],
+            refinements=examples.refinements[:0],
             supports=examples.supports[~held],
         )
         scores[held] = head.train(rest, quick).scores(views.features[held], views.objectness[held])

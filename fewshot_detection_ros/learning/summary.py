@@ -9,24 +9,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
-from torchvision.ops import box_iou
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.boxes import Array, iou, share_inside
 from fewshot_detection_ros.heads.interface import Rows
 from fewshot_detection_ros.learning.memory import Box, Lesson
-from fewshot_detection_ros.perception.appearance import colours, sharpness
+from fewshot_detection_ros.perception.appearance import colours, light, sharpness
+from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions, pack, unpack
 
 CANDIDATES = 6  # regions that each box might mean
-FIT = 4.0  # what log IoU with the box counts, against 1 for the objectness logit
-AGREEMENT = 10.0  # and what the cosine to the other frames' choices counts
+# What counts in a region's favour, against 1 for its objectness logit:
+FIT = 5.0  # log IoU with the box
+INSIDE = 3.0  # log share that lies in the box, since boxes err on the large side
+HELD = 2.0  # (against it) filling only a part of a box that has a hand in it
+HAND = 20.0  # (against it) looking like a hand
+AGREEMENT = 5.0  # the cosine to the other frames' choices
 PEERS = 200
 FEWEST_TO_JUDGE = 5  # with fewer views, none can be called odd
 BLURRED = 0.4  # of the lesson's median sharpness
-ODD = 1.6  # times the lesson's median distance between a view and its peers
+MANY_THINGS = 0.42  # a median distance above this is a category, whose odd members count too
+ODD = 1.8  # times the lesson's median distance between a view and its peers
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +41,11 @@ class Sights(Rows):
 
     boxes: Tensor  # (V,) ids in the memory
     regions: Tensor  # (V,) the row in its frame's regions that stands for the box
+    regions_xyxy: Tensor  # (V, 4)
     packed: Tensor  # (V, channels) that region's features
     colours: Tensor  # (V, 2, bins)
     scenes: Tensor  # (V, channels) packed
+    lights: Tensor  # (V, 3)
 
     def to_bytes(self) -> bytes:
         return save({name: column.contiguous() for name, column in vars(self).items()})
@@ -52,33 +60,47 @@ class _Candidates(Rows):
     boxes: Tensor  # (V,)
     sharpness: Tensor  # (V,)
     scenes: Tensor  # (V, channels)
+    lights: Tensor  # (V, 3)
     regions: Tensor  # (V, CANDIDATES), as are the first two axes of the rest
+    regions_xyxy: Tensor
     merits: Tensor
     packed: Tensor
     colours: Tensor
 
 
-def summarise(lesson: Lesson, read: Callable[[int], tuple[Array, Regions]]) -> Sights | None:
+def summarise(
+    lesson: Lesson, networks: Networks, read: Callable[[int], tuple[Array, Regions]]
+) -> Sights | None:
     """`read` gives a frame's picture and regions. A lesson without boxes has no summary."""
     by_label = defaultdict(list)
     shown = (box for box in lesson.boxes if not box.ignored)
     for frame, boxes in groupby(shown, lambda box: box.frame):
         image_rgb, regions = read(frame)
+        handedness = networks.handedness(regions).clamp(min=0)
         for box in boxes:
-            by_label[box.label].append(_candidates(box, image_rgb, regions))
+            by_label[box.label].append(_candidates(box, image_rgb, regions, handedness))
     sights = [_choose(_Candidates.join(views), lesson.correction) for views in by_label.values()]
     return Sights.join(sights) if sights else None
 
 
-def _candidates(box: Box, image_rgb: Array, regions: Regions) -> _Candidates:
-    overlaps = box_iou(regions.boxes_xyxy, torch.tensor([box.xyxy]))[:, 0]
-    merits, rows = (regions.objectness + FIT * overlaps.clamp(min=1e-9).log()).topk(CANDIDATES)
-    boxes_xyxy = regions.boxes_xyxy[rows].numpy()
+def _candidates(box: Box, image_rgb: Array, regions: Regions, handedness: Tensor) -> _Candidates:
+    found, taught = regions.boxes_xyxy.numpy(), np.array([box.xyxy], np.float32)
+    overlap, inside = (
+        torch.from_numpy(measure(found, taught)[:, 0]).clamp(min=1e-9).log()
+        for measure in (iou, share_inside)
+    )
+    fit = FIT * overlap
+    if ((handedness > 0) & (inside.exp() > 0.5)).any():  # then the object may be a small part
+        fit = torch.maximum(fit, overlap - HELD)
+    merits, rows = (regions.objectness + fit + INSIDE * inside - HAND * handedness).topk(CANDIDATES)
+    boxes_xyxy = found[rows.numpy()]
     return _Candidates(
         torch.tensor([box.id]),
         torch.tensor([sharpness(image_rgb, boxes_xyxy[0])]),
         pack(regions.scene()[None]),
+        light(image_rgb)[None],
         rows[None],
+        regions.boxes_xyxy[rows][None],
         merits[None],
         pack(regions.features[rows])[None],
         colours(image_rgb, boxes_xyxy)[None].half(),
@@ -99,8 +121,11 @@ def _choose(views: _Candidates, keep_all: bool) -> Sights:
         distances = (1 - _agreement(picked[:, None], picked)[:, 0]).clamp(min=0.05)
         sound = distances <= ODD * distances.median()
         sound &= views.sharpness >= BLURRED * views.sharpness[sound].median()
-    columns = views.regions, views.packed, views.colours
-    return Sights(views.boxes, *(column[every, chosen] for column in columns), views.scenes)[sound]
+        sound |= distances.median() > MANY_THINGS
+    columns = views.regions, views.regions_xyxy, views.packed, views.colours
+    return Sights(
+        views.boxes, *(column[every, chosen] for column in columns), views.scenes, views.lights
+    )[sound]
 
 
 def _agreement(candidates: Tensor, picked: Tensor) -> Tensor:

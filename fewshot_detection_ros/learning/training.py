@@ -12,7 +12,7 @@ from fewshot_detection_ros.learning.rehearsal import confusions, rehearse
 
 def gather(recall: Recall) -> Examples:
     device, layout = recall.networks.device, recall.networks.layout
-    views, supports = examples.shown_objects(recall)
+    views, refinements, supports = examples.shown_objects(recall)
     background = examples.background(recall).to(device)
     denied = [negatives.to(device) for negatives in examples.denied_objects(recall, views)]
     positives, negatives = sort_out(views.to(device), background, denied)
@@ -20,6 +20,7 @@ def gather(recall: Recall) -> Examples:
         len(recall.labels),
         positives,
         negatives,
+        refinements.to(device),
         supports.to(device),
         layout,
         recall.networks.identity,
@@ -31,9 +32,9 @@ def train(recall: Recall, recipe: Recipe, version: int) -> tuple[Model, list[tup
     labels, networks = recall.labels, recall.networks.identity
     if not labels:
         return Model(labels, version, recipe, networks, {}), []
-    taught, kind = gather(recall), HEADS[recipe.head]
-    head = kind.train(taught, recipe.settings)
-    rehearsed = rehearse(taught, kind, recipe.settings)
-    familiarity = Familiarity.fit(taught, recall.shown, rehearsed, kind.levels)
+    taught = gather(recall)
+    head = HEADS[recipe.head].train(taught, recipe.settings)
+    rehearsed = rehearse(taught, type(head), recipe.settings)
+    familiarity = Familiarity.fit(taught, recall.shown, rehearsed, head.levels)
     confused = [(labels[a], labels[b]) for a, b in confusions(rehearsed, taught.views.classes)]
     return Model.of(labels, version, recipe, networks, head, familiarity), confused

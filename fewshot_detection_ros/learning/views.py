@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import groupby, islice
 
 import cv2
 import numpy as np
@@ -12,24 +13,22 @@ from fewshot_detection_ros.boxes import Array, Detections, clip
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.memory import View
-from fewshot_detection_ros.limits import check_lesson_length, clean_label
+from fewshot_detection_ros.limits import check_lesson_length, check_picture_size, clean_label
 from fewshot_detection_ros.perception.networks import Networks
 
 JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x111111)  # 4:4:4
 SPOOLED_BYTES = 64 << 20
 
 
-def study(frame: Frame, networks: Networks) -> View:
-    height, width = frame.image_rgb.shape[:2]
-    try:
-        objects = _checked(frame.objects, width, height)
-        regions = networks(frame.image_rgb).to_bytes()
-        encoded, jpeg = cv2.imencode(".jpg", frame.image_rgb[..., ::-1], JPEG)
-        if not encoded:
-            raise FewshotError(f"a picture of {width}x{height} pixels is too long to store")
-    except FewshotError as error:
-        raise FewshotError(f"{frame.name}: {error}" if frame.name else str(error)) from error
-    return View(jpeg.tobytes(), objects, frame.ignored, regions)
+def study(frames: Iterable[Frame], networks: Networks) -> Iterator[View]:
+    for _, alike in groupby(map(_checked, frames), lambda frame: frame.image_rgb.shape):
+        while batch := list(islice(alike, networks.batch)):
+            described = networks.describe([frame.image_rgb for frame in batch])
+            for frame, regions in zip(batch, described, strict=True):
+                jpeg = cv2.imencode(".jpg", cv2.cvtColor(frame.image_rgb, cv2.COLOR_RGB2BGR), JPEG)[
+                    1
+                ]
+                yield View(jpeg.tobytes(), frame.objects, frame.ignored, regions.to_bytes())
 
 
 def decode(jpeg: bytes) -> Array:
@@ -39,7 +38,16 @@ def decode(jpeg: bytes) -> Array:
     return cv2.cvtColor(image_bgr, cv2.COLOR_BGR2RGB)
 
 
-def _checked(objects: Detections, width: int, height: int) -> Detections:
+def _checked(frame: Frame) -> Frame:
+    height, width = frame.image_rgb.shape[:2]
+    try:
+        check_picture_size(width, height)
+        return replace(frame, objects=_in_picture(frame.objects, width, height))
+    except FewshotError as error:
+        raise FewshotError(f"{frame.name}: {error}" if frame.name else str(error)) from error
+
+
+def _in_picture(objects: Detections, width: int, height: int) -> Detections:
     """A box may overhang the picture's edge, as a half-seen object's does, and is cut there."""
     inside = clip(objects.boxes_xyxy, width, height)
     for box, seen in zip(objects.boxes_xyxy, inside, strict=True):

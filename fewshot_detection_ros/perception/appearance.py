@@ -1,4 +1,4 @@
-"""What the networks were trained to ignore, and we need: a box's colour and its sharpness."""
+"""What the networks were trained to ignore, and we need: colour, light and sharpness."""
 
 import cv2
 import numpy as np
@@ -15,6 +15,11 @@ _CENTRE_WEIGHTS = torch.tensor(np.outer(_BELL, _BELL).ravel(), dtype=torch.float
 _GRID = torch.linspace(-0.65, 0.65, BINS)
 
 
+def light(image_rgb: Array) -> Tensor:
+    """(3,) the picture's mean colour, never zero."""
+    return torch.tensor(cv2.mean(image_rgb[::8, ::8])[:3]) + 1
+
+
 def colours(image_rgb: Array, boxes_xyxy: Array) -> Tensor:
     """(N, 2, BINS²) unit roots of chromaticity histograms, which exposure does not change.
 
@@ -28,8 +33,8 @@ def colours(image_rgb: Array, boxes_xyxy: Array) -> Tensor:
     )
     pixels = image_rgb[ys.clip(0, height - 1)[:, :, None], xs.clip(0, width - 1)[:, None, :]]
     seen = torch.from_numpy(pixels).flatten(1, 2).float()
-    light = torch.tensor(cv2.mean(image_rgb[::8, ::8])[:3]) + 1
-    return torch.stack([_histograms(seen), _histograms(seen * (light.mean() / light))], dim=1)
+    mean = light(image_rgb)
+    return torch.stack([_histograms(seen), _histograms(seen * (mean.mean() / mean))], dim=1)
 
 
 def colour_match(first: Tensor, second: Tensor) -> Tensor:

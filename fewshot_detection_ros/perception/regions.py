@@ -32,9 +32,6 @@ class Regions:
     def __getitem__(self, rows: Tensor | slice) -> "Regions":
         return Regions(self.boxes_xyxy[rows], self.objectness[rows], self.features[rows])
 
-    def cpu(self) -> "Regions":
-        return Regions(self.boxes_xyxy.cpu(), self.objectness.cpu(), self.features.cpu())
-
     def scene(self) -> Tensor:
         """(channels,) a unit vector for the picture as a whole."""
         return torch.nn.functional.normalize(self.features[:SCENE_REGIONS].mean(dim=0), dim=0)

@@ -25,7 +25,7 @@ def mini_bootstrap(
     classifier: Classifier,
     positives: Positives,
     negatives: Negatives,
-    iterations: int = 4,
+    iterations: int = 3,
     batch: int = 2500,
 ) -> KernelModel:
     """Mines hard negatives in a random sample of `iterations` × `batch`."""

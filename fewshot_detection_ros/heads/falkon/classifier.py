@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.heads.falkon.centres import rebalanced
+from fewshot_detection_ros.heads.falkon.metric import between
 from fewshot_detection_ros.heads.falkon.solver import KernelModel, falkon
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 
-SIGMAS = (1.1, 0.8)
-PENALTIES = (2e-3, 1e-5)
+SIGMAS = (0.9, 0.8)
+PENALTIES = (4e-3, 1e-5)
 POSITIVES_WEIGH = 0.1  # all of one class's together, however many there are
 NEGATIVE_WEIGHS = 1 / 3000
 
@@ -29,11 +30,7 @@ class Classifier:
 
     @classmethod
     def suited_to(cls, likeness: float, centres: int) -> "Classifier":
-        """Smooth where objects differ in kind, and sharp where they are near twins."""
-        sigma, penalty = (
-            smooth ** (1 - likeness) * sharp**likeness for smooth, sharp in (SIGMAS, PENALTIES)
-        )
-        return cls(centres, sigma, penalty)
+        return cls(centres, between(SIGMAS, likeness), between(PENALTIES, likeness))
 
     def fit(self, positives: Positives, negatives: Negatives) -> KernelModel:
         classes = negatives.against.shape[1]

@@ -41,7 +41,7 @@ class FalkonHead:
     def fit(cls, examples: Examples, classifier: Classifier, strategy: Strategy) -> "FalkonHead":
         metric = Metric.fit(examples.positives, examples.negatives, examples.layout)
         model = strategy(classifier, *metric.on(examples.positives, examples.negatives))
-        return cls(metric, model, fit_refinement(examples.positives, examples.classes))
+        return cls(metric, model, fit_refinement(examples))
 
     def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
         return self.classifier(self.metric(features)).clamp(min=0).tanh()

@@ -15,10 +15,10 @@ from torch.nn import functional
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 from fewshot_detection_ros.perception.regions import Layout
 
-UNLIKE, ALIKE = 0.65, 0.95  # cosines between two objects' mean embeddings
+UNLIKE, ALIKE = 0.75, 0.92  # cosines between two objects' mean embeddings
 EMPHASIS_UNLIKE = (1.0, 0.1, 0.5)  # of kind, texture and shape
-EMPHASIS_ALIKE = (1.0, 2.0, 1.5)
-STRENGTH = 4000.0  # γ
+EMPHASIS_ALIKE = (1.0, 2.6, 1.7)
+STRENGTHS = (100.0, 4000.0)  # γ
 RANK = 128
 SAMPLE = 600
 PRIOR_VIEWS = 20  # so that a handful of views makes for little whitening
@@ -32,6 +32,11 @@ def likeness(positives: Positives, layout: Layout) -> float:
     return float(((closest - UNLIKE) / (ALIKE - UNLIKE)).clamp(0, 1))
 
 
+def between(ends: tuple[float, float], likeness: float) -> float:
+    """From a smooth setting, for objects that differ in kind, to a sharp one for near twins."""
+    return float(ends[0] ** (1 - likeness) * ends[1] ** likeness)
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     emphasis: Tensor  # (channels,)
@@ -40,16 +45,16 @@ class Metric:
 
     @classmethod
     def fit(cls, positives: Positives, negatives: Negatives, layout: Layout) -> "Metric":
-        parts = torch.lerp(
-            torch.tensor(EMPHASIS_UNLIKE), torch.tensor(EMPHASIS_ALIKE), likeness(positives, layout)
-        )
+        alike = likeness(positives, layout)
+        parts = torch.lerp(torch.tensor(EMPHASIS_UNLIKE), torch.tensor(EMPHASIS_ALIKE), alike)
         parts = parts / parts.square().mean().sqrt()
         emphasis = parts.repeat_interleave(torch.tensor(layout)).to(positives.features.device)
         sample = positives[:SAMPLE]
         features = sample.features * emphasis
         background = negatives.features.sum(dim=0) / max(len(negatives), 1) * emphasis
         spread = features - _class_means(features, sample)[sample.classes]
-        return cls(emphasis, (features.mean(dim=0) + background) / 2, _whitening(spread))
+        directions = _whitening(spread, between(STRENGTHS, alike))
+        return cls(emphasis, (features.mean(dim=0) + background) / 2, directions)
 
     def __call__(self, features: Tensor) -> Tensor:
         centred = features * self.emphasis - self.mean
@@ -67,9 +72,9 @@ def _class_means(features: Tensor, positives: Positives) -> Tensor:
     return members.T @ features / members.sum(dim=0).clamp(min=1)[:, None]
 
 
-def _whitening(spread: Tensor) -> Tensor:
+def _whitening(spread: Tensor, strength: float) -> Tensor:
     # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
     energies, mixes = torch.linalg.eigh((spread @ spread.T).double())
     energies, mixes = energies[-RANK:].clamp(min=1e-6), mixes[:, -RANK:]
-    shrinkage = 1 - (1 + STRENGTH * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
+    shrinkage = 1 - (1 + strength * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
     return (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread

@@ -3,18 +3,20 @@
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.heads.interface import Positives
+from fewshot_detection_ros.heads.falkon.metric import between, likeness
+from fewshot_detection_ros.heads.interface import Examples
 
-PENALTY = 10.0
+PENALTIES = (30.0, 0.7)
 
 
-def fit_refinement(positives: Positives, classes: int) -> Tensor:
+def fit_refinement(examples: Examples) -> Tensor:
     """(classes, channels, 4): W = Xᵀ (X Xᵀ + λI)⁻¹ Y, the form for fewer rows than channels."""
-    weights = positives.features.new_zeros(classes, positives.features.shape[1], 4)
-    boxed = positives[positives.offsets.isfinite().all(dim=1)]
+    refinements, classes = examples.refinements, examples.classes
+    penalty = between(PENALTIES, likeness(examples.positives, examples.layout))
+    weights = refinements.features.new_zeros(classes, refinements.features.shape[1], 4)
     for label in range(classes):
-        rows = boxed.classes == label
-        x, y = boxed.features[rows], boxed.offsets[rows]
-        ridge = PENALTY * torch.eye(len(x), device=x.device)
+        rows = refinements.classes == label
+        x, y = refinements.features[rows], refinements.offsets[rows]
+        ridge = penalty * torch.eye(len(x), device=x.device)
         weights[label] = x.T @ torch.linalg.solve(x @ x.T + ridge, y)
     return weights

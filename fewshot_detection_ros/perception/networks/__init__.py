@@ -2,7 +2,9 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,19 +38,28 @@ class Networks:
         self.identity = f"{owlvit.identity}-{dinov2.identity}-{FEATURES_VERSION}"
         self._owlvit, self._dinov2 = OwlVit(owlvit, runtime), DinoV2(dinov2, runtime)
         self.layout = Layout(self._owlvit.channels, self._dinov2.channels, self._dinov2.channels)
+        self.batch = 16 if self.device.type == "cuda" else 1
         self._turn = threading.Lock()  # two passes at once are no faster, and double the memory
 
-    @torch.no_grad()
     def __call__(self, image_rgb: Array) -> Regions:
-        height, width = image_rgb.shape[:2]
+        return self.describe([image_rgb])[0]
+
+    @torch.no_grad()
+    def describe(self, images_rgb: Sequence[Array]) -> list[Regions]:
+        """Pictures of one size, in one pass. `batch` of them are worth taking together."""
+        height, width = images_rgb[0].shape[:2]
         check_picture_size(width, height)
         with self._turn:
-            pixels = torch.tensor(image_rgb.copy(), device=self.device).permute(2, 0, 1) / 255
-            boxes, objectness, features = self._describe(pixels)
-        return Regions(boxes * boxes.new_tensor([width, height] * 2), objectness, features)
+            pixels = (
+                torch.from_numpy(np.stack(images_rgb)).to(self.device).permute(0, 3, 1, 2) / 255
+            )
+            boxes, embeddings, objectness = self._owlvit(pixels, REGIONS)
+            detail = torch.stack(list(map(pool, self._dinov2(pixels), boxes)))
+        features = torch.nn.functional.normalize(torch.cat([embeddings, detail], dim=2), dim=2)
+        return list(
+            map(Regions, boxes * boxes.new_tensor([width, height] * 2), objectness, features)
+        )
 
-    def _describe(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        boxes, embeddings, objectness = self._owlvit(pixels, REGIONS)
-        detail = pool(self._dinov2(pixels), boxes).flatten(1)
-        features = torch.nn.functional.normalize(torch.cat([embeddings, detail], dim=1))
-        return boxes, objectness, features
+    def handedness(self, regions: Regions) -> Tensor:
+        """(N,) above zero for the regions that show a hand or an arm."""
+        return self._owlvit.handedness(regions.features[:, : self.layout.kind]).cpu()

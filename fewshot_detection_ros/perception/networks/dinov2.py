@@ -59,23 +59,24 @@ class DinoV2:
         ]
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """A (3, H, W) picture in [0, 1] to (2, rows, columns, channels) unit features.
+        """(B, 3, H, W) pictures in [0, 1] to (B, 2, rows, columns, channels) unit features.
 
         The first map, from two thirds of the way up, still shows print and texture. The second,
         from the top, shows what a thing is.
         """
-        height, width = pixels.shape[1:]
+        height, width = pixels.shape[2:]
         rows = min(max(round((PATCHES * height / width) ** 0.5), 4), PATCHES // 4)
         grid = rows, round(PATCHES / rows)
         size = [side * self._patch for side in grid]
-        pixels = functional.interpolate(pixels[None], size, mode="bilinear", antialias=True)
+        pixels = functional.interpolate(pixels, size, mode="bilinear", antialias=True)
         patches = functional.conv2d((pixels - self._mean) / self._std, *self._patches, self._patch)
-        tokens = torch.cat([self._summary, (patches + self._positions(grid)).flatten(2).mT], dim=1)
+        tokens = (patches + self._positions(grid)).flatten(2).mT
+        tokens = torch.cat([self._summary.expand(len(tokens), 1, -1), tokens], dim=1)
         maps = []
         for stage in self._stages:
             tokens = stage(tokens)
-            maps.append(layer_norm(tokens[0, 1:], self._after, self._epsilon))
-        return functional.normalize(torch.stack(maps), dim=2).unflatten(1, grid)
+            maps.append(layer_norm(tokens[:, 1:], self._after, self._epsilon))
+        return functional.normalize(torch.stack(maps, dim=1), dim=3).unflatten(2, grid)
 
 
 def _blocks(checkpoint: Checkpoint, layers: range) -> Iterator[Block]:

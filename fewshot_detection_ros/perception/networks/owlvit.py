@@ -16,7 +16,7 @@ from fewshot_detection_ros.perception.networks.encoder import (
     stacked,
 )
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.perception.networks.words import embed_generic_words
+from fewshot_detection_ros.perception.networks.words import GENERIC_WORDS, HAND_WORDS, embed
 
 VISION = "owlvit.vision_model"
 MEAN_RGB = (0.48145466, 0.4578275, 0.40821073)
@@ -49,7 +49,8 @@ class OwlVit:
         )
         self._box_layers = [layer(f"box_head.dense{index}") for index in range(3)]
         self._box_bias = _box_bias(self._side // self._patch).to(runtime.device)
-        self._words = embed_generic_words(checkpoint).to(runtime.device)
+        words = embed(GENERIC_WORDS + HAND_WORDS, checkpoint).to(runtime.device)
+        self._words, self._hand_words = words.split(len(GENERIC_WORDS))
         self._encoder = runtime.encoder(
             Architecture(
                 checkpoint.identity,
@@ -62,26 +63,35 @@ class OwlVit:
         )
 
     def __call__(self, pixels: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The `count` most object-like regions of a (3, H, W) picture in [0, 1], best first.
+        """The `count` most object-like regions of (B, 3, H, W) pictures in [0, 1], best first.
 
-        Returns (count, 4) boxes as shares of the picture, unit embeddings and objectness logits.
+        Returns (B, count, 4) boxes as shares of the picture, unit embeddings and objectness logits.
         """
-        tokens = layer_norm(self._encoder(self._embed(pixels))[0], self._after, self._epsilon)
-        tokens = layer_norm(tokens[1:] * tokens[0], self._merged, self._epsilon)
-        embeddings = functional.normalize(functional.linear(tokens, *self._embedding))
-        shift, scale = functional.linear(tokens, *self._shift_scale).split(1, dim=1)
+        tokens = layer_norm(self._encoder(self._embed(pixels)), self._after, self._epsilon)
+        tokens = layer_norm(tokens[:, 1:] * tokens[:, :1], self._merged, self._epsilon)
+        embeddings = functional.normalize(functional.linear(tokens, *self._embedding), dim=2)
+        shift, scale = functional.linear(tokens, *self._shift_scale).split(1, dim=2)
         logits = (embeddings @ self._words.T + shift) * (functional.elu(scale) + 1)
-        objectness, best = logits.logsumexp(dim=1).topk(min(count, len(logits)))
-        return self._boxes(tokens[best], self._box_bias[best]), embeddings[best], objectness
+        objectness, best = logits.logsumexp(dim=2).topk(min(count, tokens.shape[1]))
+        each = torch.arange(len(best), device=best.device)[:, None]
+        boxes = self._boxes(tokens[each, best], self._box_bias[best])
+        return boxes, embeddings[each, best], objectness
+
+    def handedness(self, embeddings: Tensor) -> Tensor:
+        """(N,) above zero for a hand or an arm, and below it for what a hand holds."""
+        embeddings = functional.normalize(embeddings.to(self._words.device))
+        hand, other = ((embeddings @ w.T).amax(dim=1) for w in (self._hand_words, self._words))
+        return hand - other
 
     def _embed(self, pixels: Tensor) -> Tensor:
         size, patch = (self._side, self._side), self._patch
-        shrinking = max(pixels.shape[1:]) > self._side
-        square = functional.interpolate(pixels[None], size, mode="bicubic", antialias=shrinking)[0]
+        shrinking = max(pixels.shape[2:]) > self._side
+        square = functional.interpolate(pixels, size, mode="bicubic", antialias=shrinking)
         square = (square.clamp_(0, 1) - self._mean) / self._std
-        patches = square.unfold(1, patch, patch).unfold(2, patch, patch).permute(1, 2, 0, 3, 4)
-        tokens = torch.cat([self._summary, patches.flatten(2).flatten(0, 1) @ self._patches.T])
-        return layer_norm(tokens + self._positions, self._before, self._epsilon)[None]
+        patches = square.unfold(2, patch, patch).unfold(3, patch, patch).permute(0, 2, 3, 1, 4, 5)
+        tokens = patches.flatten(3).flatten(1, 2) @ self._patches.T
+        tokens = torch.cat([self._summary.expand(len(tokens), 1, -1), tokens], dim=1)
+        return layer_norm(tokens + self._positions, self._before, self._epsilon)
 
     def _boxes(self, tokens: Tensor, bias: Tensor) -> Tensor:
         for layer in self._box_layers[:-1]:

@@ -8,11 +8,15 @@ LEAST_SPREAD = 0.35  # of a patch: a box smaller than a patch takes the patches 
 
 
 def pool(maps: Tensor, boxes_xyxy: Tensor) -> Tensor:
-    """(maps, rows, columns, C) and N boxes as shares of the picture, to (N, maps, C) unit means."""
+    """(maps, rows, columns, C) and N boxes as shares of the picture, to N rows of unit means."""
     rows = _bell(boxes_xyxy[:, 1], boxes_xyxy[:, 3], maps.shape[1])
     columns = _bell(boxes_xyxy[:, 0], boxes_xyxy[:, 2], maps.shape[2])
     weights = (rows[:, :, None] * columns[:, None, :]).flatten(1)
-    return torch.nn.functional.normalize(weights @ maps.flatten(1, 2), dim=2).transpose(0, 1)
+    return (
+        torch.nn.functional.normalize(weights @ maps.flatten(1, 2), dim=2)
+        .transpose(0, 1)
+        .flatten(1)
+    )
 
 
 def _bell(starts: Tensor, ends: Tensor, patches: int) -> Tensor:

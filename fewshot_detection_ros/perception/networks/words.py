@@ -1,4 +1,4 @@
-"""OWL-ViT has no objectness output, so we ask how well each region fits some generic words."""
+"""Words, in OWL-ViT's space. It has no objectness output, so generic words stand in for one."""
 
 import hashlib
 
@@ -25,17 +25,18 @@ GENERIC_WORDS = (
     "a plant",
     "a human",
 )
+HAND_WORDS = ("a human hand", "a human arm")
 
 
-def embed_generic_words(checkpoint: Checkpoint) -> Tensor:
+def embed(words: tuple[str, ...], checkpoint: Checkpoint) -> Tensor:
     """(words, channels) unit vectors. The text side runs once for a checkpoint, ever."""
-    words = hashlib.sha256(repr(GENERIC_WORDS).encode()).hexdigest()[:8]
-    name = f"{checkpoint.identity}-words-{words}.safetensors"
-    return load_file(prepared(name, lambda: save({"words": _embed(checkpoint)})))["words"]
+    digest = hashlib.sha256(repr(words).encode()).hexdigest()[:8]
+    name = f"{checkpoint.identity}-words-{digest}.safetensors"
+    return load_file(prepared(name, lambda: save({"words": _embed(words, checkpoint)})))["words"]
 
 
 @torch.no_grad()
-def _embed(checkpoint: Checkpoint) -> Tensor:
+def _embed(words: tuple[str, ...], checkpoint: Checkpoint) -> Tensor:
     import transformers  # slow to import, and needed for nothing else
 
     transformers.logging.set_verbosity_error()
@@ -44,5 +45,5 @@ def _embed(checkpoint: Checkpoint) -> Tensor:
     network = transformers.OwlViTForObjectDetection.from_pretrained(
         checkpoint.folder, use_safetensors=True
     ).owlvit
-    text = network.text_model(**tokenizer(list(GENERIC_WORDS), padding=True, return_tensors="pt"))
+    text = network.text_model(**tokenizer(list(words), padding=True, return_tensors="pt"))
     return torch.nn.functional.normalize(network.text_projection(text.pooler_output).float())

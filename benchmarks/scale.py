@@ -1,0 +1,76 @@
+"""How teaching and detecting slow down as the memory grows. The taught features are synthetic."""
+
+import resource
+from collections.abc import Iterator
+from statistics import median
+
+import cv2
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from benchmarks.common import seconds, table
+from benchmarks.suites import scratch_learner
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.memory import View
+from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
+from fewshot_detection_ros.perception.networks import REGIONS, Networks
+from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.settings import NetworkSettings
+
+PICTURE_RGB = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+SIZES = ((10, DEFAULT_FRAMES), (10, 100), (100, 100))  # objects, and frames of each
+
+
+def lesson(number: int, length: int, channels: int) -> Iterator[View]:
+    """One object before a room that all lessons share, with noise on both."""
+    room = torch.randn(REGIONS, channels, generator=torch.Generator().manual_seed(0))
+    chance = torch.Generator().manual_seed(1 + number)
+    room[0] = torch.randn(channels, generator=chance) + room[1]  # it has a look-alike
+    corners = torch.rand(REGIONS, 2, generator=chance) * 48
+    boxes_xyxy = torch.cat([corners, corners + 8], dim=1)
+    objects = Detections.of(boxes_xyxy[0], [f"object {number}"])
+    jpeg = cv2.imencode(".jpg", PICTURE_RGB[:64, :64])[1].tobytes()
+    noise = 0.6 * torch.randn(REGIONS + length, channels, generator=chance)
+    for frame in range(length):
+        features = normalize(room + noise[frame : frame + REGIONS])
+        regions = Regions(boxes_xyxy, torch.linspace(0, -4, REGIONS), features)
+        yield View(jpeg, objects, Detections.empty(), regions.to_bytes())
+
+
+def measure(networks: Networks, objects: int, length: int) -> tuple[list[object], Detector]:
+    channels = sum(networks.layout)
+    with scratch_learner(on=networks) as learner:
+        for number in range(objects):
+            with learner.memory.changing() as contents:
+                views = lesson(number, length, channels)
+                contents.add_lesson(views, networks.identity, correction=False)
+        learner.retrain()
+        adding = seconds(learner.teach, list(lesson(objects, DEFAULT_FRAMES, channels)))
+        model = learner.model()
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    row = [objects, objects * length, adding, len(model.to_bytes()) / 1e6, peak_gb]
+    return row, Detector(networks, model)
+
+
+def main() -> None:
+    networks = Networks(NetworkSettings())
+    rows, detectors = zip(*(measure(networks, *size) for size in SIZES), strict=True)
+    turns = [[seconds(detector.detect, PICTURE_RGB) for detector in detectors] for _ in range(7)]
+    table(
+        "A growing memory",
+        [
+            "Objects",
+            "Frames",
+            "Last frame to new model (s)",
+            "Model (MB)",
+            "Peak (GB)",
+            "Detect (ms)",
+        ],
+        ([*row, round(1000 * median(times))] for row, *times in zip(rows, *turns, strict=True)),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""The reweighting head: a vector for each class, and the shared predictor. No meta-model."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.heads.interface import Examples, Levels
+from fewshot_detection_ros.heads.reweighting import episodes
+from fewshot_detection_ros.heads.reweighting.base import load_base
+from fewshot_detection_ros.heads.reweighting.network import Predictor
+from fewshot_detection_ros.perception.regions import Layout
+from fewshot_detection_ros.settings import HeadSettings
+
+LOGIT_SCALE = 0.25  # probabilities crowd at 0 and 1, where look-alikes could not be told apart
+
+
+@dataclass(frozen=True, eq=False)
+class ReweightingHead:
+    levels: ClassVar[Levels] = Levels(floor=0.27, one_view=0.55, ceiling=0.85)
+
+    vectors: Tensor  # (classes, channels)
+    predictor: Predictor
+    softmax: bool
+
+    @classmethod
+    def train(cls, examples: Examples, settings: HeadSettings) -> "ReweightingHead":
+        network, supports = load_base(settings.base_weights, examples), examples.supports
+        episodes.run(episodes.FINE_TUNING, network, examples)
+        network.requires_grad_(False)
+        if not network.variant.averaged:
+            supports = episodes.draw_supports(supports, 1, torch.Generator().manual_seed(0))
+        vectors = network.vectors(supports, examples.classes)
+        return cls(vectors, network.predictor, network.variant.softmax)
+
+    def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
+        outputs: Tensor = self.predictor(features, objectness, self.vectors)
+        which = outputs[..., 1].softmax(dim=1) if self.softmax else outputs[..., 1].sigmoid()
+        return (LOGIT_SCALE * outputs[..., 0]).sigmoid() * which**0.5
+
+    def offsets(self, features: Tensor, classes: Tensor) -> Tensor:
+        outputs = self.predictor(features, features.new_zeros(len(features)), self.vectors)
+        return episodes.own_class(outputs, classes)[:, 2:] * episodes.OFFSET_SCALE
+
+    def tensors(self) -> dict[str, Tensor]:
+        own = {"vectors": self.vectors, "softmax": torch.tensor(self.softmax)}
+        return own | self.predictor.state_dict()
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "ReweightingHead":
+        vectors = tensors["vectors"]
+        predictor = Predictor(Layout(vectors.shape[1], 0, 0)).to(vectors.device)
+        predictor.load_state_dict({name: tensors[name] for name in predictor.state_dict()})
+        return cls(vectors, predictor.requires_grad_(False), bool(tensors["softmax"]))

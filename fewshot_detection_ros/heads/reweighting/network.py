@@ -1,0 +1,95 @@
+"""The meta-model, which makes a class's channel weights, and the predictor that all classes share.
+
+Both start out as something that already works, a comparison with the masked support, so that
+fifteen base classes are enough to improve on it.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fewshot_detection_ros.heads.interface import Supports
+from fewshot_detection_ros.perception.regions import Layout
+
+META_WIDTH = 64
+READINGS = 8  # numbers that the predictor's first layer takes from the reweighted features
+PREDICTOR_WIDTH = 32
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The method, or one of the paper's ablations of it."""
+
+    softmax: bool = True  # across the classes; otherwise a binary loss for each
+    masked: bool = True  # the meta-model sees the object's mask
+    averaged: bool = True  # a class's vector is its supports' mean; otherwise one support's
+
+
+class MetaModel(nn.Module):
+    """A support picture and its object's mask → w, a weight for each channel."""
+
+    def __init__(self, channels: int, masked: bool) -> None:
+        super().__init__()
+        self.masked = masked
+        self.attention = nn.Parameter(torch.tensor([12.0, 1.0]))  # to the mask, and to objectness
+        self.centre = nn.Parameter(torch.zeros(channels))
+        self.down = nn.Linear(channels, META_WIDTH)
+        self.up = nn.Linear(META_WIDTH, channels, bias=False)
+        nn.init.normal_(self.down.weight)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, supports: Supports) -> Tensor:
+        cues = torch.stack([supports.masks * self.masked, supports.objectness], dim=2)
+        pooled = ((cues @ self.attention).softmax(dim=1)[:, None] @ supports.features)[:, 0]
+        pooled = pooled - self.centre
+        return functional.normalize(pooled + self.up(self.down(pooled).relu()) / META_WIDTH**0.5)
+
+
+class Predictor(nn.Module):
+    """F ⊗ w → objectness, a class score and four box offsets, by the same layers for every class."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        readings = torch.randn(READINGS, sum(layout))
+        readings[: len(layout)] = torch.eye(len(layout)).repeat_interleave(torch.tensor(layout), 1)
+        self.readings = nn.Parameter(readings)
+        self.centre = nn.Parameter(torch.zeros(sum(layout)))
+        self.direct = nn.Linear(READINGS + 1, 6)
+        self.hidden = nn.Linear(READINGS + 1, PREDICTOR_WIDTH)
+        self.output = nn.Linear(PREDICTOR_WIDTH, 6, bias=False)
+        with torch.no_grad():
+            for weights in (self.direct.weight, self.direct.bias, self.output.weight):
+                weights.zero_()
+            self.direct.weight[:2, : len(layout)] = torch.tensor([2.0, 0.3, 1.0])
+            self.direct.bias[0] = -4.0
+
+    def forward(self, features: Tensor, objectness: Tensor, vectors: Tensor) -> Tensor:
+        """N regions and C vectors to (N, C, 6)."""
+        # A linear layer on F ⊗ w is the layer ⊗ w on F, which spares us an N × C × channels array.
+        readings = (features - self.centre) @ (vectors[:, None] * self.readings).flatten(0, 1).T
+        readings = 10 * readings.unflatten(1, (len(vectors), READINGS))
+        cues = torch.cat([readings, objectness[:, None, None].expand(-1, len(vectors), 1)], dim=2)
+        outputs: Tensor = self.direct(cues) + self.output(self.hidden(cues).relu())
+        return outputs
+
+
+class Network(nn.Module):
+    def __init__(self, layout: Layout, variant: Variant) -> None:
+        super().__init__()
+        self.layout, self.variant = layout, variant
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            self.meta_model = MetaModel(sum(layout), variant.masked)
+            self.predictor = Predictor(layout)
+
+    @torch.no_grad()
+    def centre_on(self, features: Tensor) -> None:
+        self.meta_model.centre.copy_(features.mean(dim=0))
+        self.predictor.centre.copy_(features.mean(dim=0))
+
+    def vectors(self, supports: Supports, classes: int) -> Tensor:
+        """(classes, channels): the mean over each class's supports, at unit length."""
+        members = functional.one_hot(supports.classes, classes).float()
+        return functional.normalize(members.T @ self.meta_model(supports))

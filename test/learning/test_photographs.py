@@ -1,0 +1,40 @@
+"""The real networks, on real pictures."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.learner import Learner
+from fewshot_detection_ros.learning.memory import Memory
+from fewshot_detection_ros.sources.datasets import read_dataset
+
+
+def detector_of(frames, networks, folder):
+    learner = Learner(Memory(folder), networks)
+    return Detector(networks, learner.teach(learner.study_all(frames)).model)
+
+
+def test_a_white_ball_is_not_the_blue_one_in_any_light(data, networks, tmp_path):
+    toys = {}
+    for frame in read_dataset(data / "icub" / "teach.json"):
+        toys.setdefault(frame.objects.labels[0], []).append(frame)
+    detector = detector_of(toys["bball"][:6], networks, tmp_path)
+    for gains in ((1, 1, 1), (0.6, 0.6, 0.6), (1, 0.87, 0.65)):
+        blue, white = (
+            (toys[toy][8].image_rgb * gains).astype(np.uint8) for toy in ("bball", "wball")
+        )
+        assert (list(detector.detect(blue).labels), len(detector.detect(white))) == (["bball"], 0)
+
+
+def test_boxes_that_take_in_the_forearm_teach_the_can(data, networks, tmp_path):
+    frames = read_dataset(data / "handheld" / "teach.json")
+    loose = (
+        replace(
+            f, objects=Detections.of(f.objects.boxes_xyxy + np.array([-5, -50, 130, 0]), ["can"])
+        )
+        for f in frames[20:44:4]
+    )
+    found = detector_of(loose, networks, tmp_path).detect(frames[46].image_rgb)
+    assert iou(found.boxes_xyxy[:1], frames[46].objects.boxes_xyxy).item() > 0.5
