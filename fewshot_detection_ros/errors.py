@@ -2,4 +2,4 @@
 
 
 class FewshotError(Exception):
-    """Bad input, or a state that the user can mend. The message is one line that names the cause."""
+    """Bad input, or a state that the user can mend. Its one line names the cause."""

@@ -38,7 +38,7 @@ class Detector:
         return found[found.scores >= threshold]
 
     def name(self, image_rgb: Array, regions: Regions) -> Detections:
-        """All that follows the networks: rank by the head, then ask whether it is the very object."""
+        """What follows the networks: rank by the head, then ask if it is the very object."""
         likely = candidates(self._head, regions)
         scores = self._familiarity.scores(likely, image_rgb, regions.scene().cpu())
 

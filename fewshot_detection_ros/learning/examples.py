@@ -62,7 +62,7 @@ def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:
     The habit is an object's median offset from its regions to its boxes. What is left, such as the
     hidden half of a half-hidden object, is worth learning.
     """
-    tightened = {}
+    tightened: dict[Sight, Tensor] = {}
     for label in {sight.box.label for sight in sights}:
         own = [sight for sight in sights if sight.box.label == label]
         found = torch.stack([sight.region_xyxy for sight in own])
@@ -123,7 +123,7 @@ def background(recall: Recall) -> Background:
         objects = [box.xyxy for box in boxes]
         objects += [tuple(sight.region_xyxy.tolist()) for sight in in_use[frame]]
         found, taken = regions.boxes_xyxy.numpy(), np.array(objects, np.float32).reshape(-1, 4)
-        rows = torch.from_numpy((iou(found, taken) < OFF_OBJECT).all(axis=1).nonzero()[0])
+        rows = torch.from_numpy(np.flatnonzero((iou(found, taken) < OFF_OBJECT).all(axis=1)))
         apart = torch.from_numpy((share_inside(found, taken) < PART).all(axis=1))[rows]
         vouched = {sight.box.label for sight in in_use[frame]} or recall.labels
         cleared = torch.tensor([label in vouched for label in recall.labels]).expand(len(rows), -1)

@@ -101,7 +101,7 @@ class Recall:
 
 
 def _varied(features: Tensor, most: int) -> list[int]:
-    """Rows from the most typical on, each the least like those before it, until only copies remain."""
+    """The most typical row, then each time the least like those taken, until copies remain."""
     rows = [int((features @ features.mean(dim=0)).argmax())]
     nearest = features @ features[rows[0]]
     while len(rows) < most and nearest.min() < NEAR_COPY:

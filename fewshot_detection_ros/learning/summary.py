@@ -122,9 +122,14 @@ def _choose(views: _Candidates, keep_all: bool) -> Sights:
         sound = distances <= ODD * distances.median()
         sound &= views.sharpness >= BLURRED * views.sharpness[sound].median()
         sound |= distances.median() > MANY_THINGS
-    columns = views.regions, views.regions_xyxy, views.packed, views.colours
     return Sights(
-        views.boxes, *(column[every, chosen] for column in columns), views.scenes, views.lights
+        views.boxes,
+        views.regions[every, chosen],
+        views.regions_xyxy[every, chosen],
+        views.packed[every, chosen],
+        views.colours[every, chosen],
+        views.scenes,
+        views.lights,
     )[sound]
 
 

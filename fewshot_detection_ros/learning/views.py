@@ -56,7 +56,7 @@ def _in_picture(objects: Detections, width: int, height: int) -> Detections:
             raise FewshotError(f"the box ({corners}) has no area")
         if (seen[2:] - seen[:2] < 1).any():
             raise FewshotError(
-                f"the box ({corners}) covers no pixel of the {width}x{height} picture, or lies outside it"
+                f"the box ({corners}) is outside the {width}x{height} picture, or under a pixel"
             )
     return Detections.of(inside, [clean_label(label) for label in objects.labels])
 

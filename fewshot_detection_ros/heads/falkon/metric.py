@@ -17,7 +17,7 @@ from fewshot_detection_ros.perception.regions import Layout
 
 UNLIKE, ALIKE = 0.75, 0.92  # cosines between two objects' mean embeddings
 EMPHASIS_UNLIKE = (1.0, 0.1, 0.5)  # of kind, texture and shape
-EMPHASIS_ALIKE = (1.0, 2.6, 1.7)
+EMPHASIS_ALIKE = (1.0, 2.0, 1.5)
 STRENGTHS = (100.0, 4000.0)  # γ
 RANK = 128
 SAMPLE = 600

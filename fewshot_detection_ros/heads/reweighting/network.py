@@ -48,7 +48,7 @@ class MetaModel(nn.Module):
 
 
 class Predictor(nn.Module):
-    """F ⊗ w → objectness, a class score and four box offsets, by the same layers for every class."""
+    """F ⊗ w → objectness, a class score and four box offsets, by one set of layers for all."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()

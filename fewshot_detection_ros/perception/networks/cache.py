@@ -17,9 +17,10 @@ def prepared(name: str, prepare: Callable[[], bytes]) -> Path:
         log.info("Preparing %s", path)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            with open(Path(scratch) / name, "wb") as file:
+            draft = Path(scratch) / name
+            with draft.open("wb") as file:
                 file.write(prepare())
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(file.name, path)
+            draft.replace(path)
     return path
