@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from benchmarks.common import DATA
 from fewshot_detection_ros.srv import Teach
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
+from benchmarks.common import DATA
 from benchmarks.rig import Client, command_line, ros_context, started
 from fewshot_detection_ros.boxes import iou
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback

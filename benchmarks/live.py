@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from benchmarks.common import table
 
+from benchmarks.common import table
 from benchmarks.handheld_camera import live_pipeline, on_the_object, paced, to_and_fro
 from benchmarks.rig import until
 

@@ -13,7 +13,7 @@ from torchvision.ops import box_iou
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.interface import Negatives, Positives
-from fewshot_detection_ros.learning.examples import OFF_OBJECT, Background
+from fewshot_detection_ros.learning.negatives import OFF_OBJECT, Background
 
 SCOUT = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 SCOUT_NEGATIVES = 2500

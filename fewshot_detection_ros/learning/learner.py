@@ -4,7 +4,8 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from safetensors import SafetensorError
 
@@ -43,6 +44,9 @@ class Learner:
     ) -> None:
         self.memory, self.networks = memory, networks
         self._head, self._settings = head, settings or HeadSettings()
+        if self._settings.base_weights:  # the memory keeps the path, for use from any folder
+            path = Path(self._settings.base_weights).expanduser().resolve()
+            self._settings = replace(self._settings, base_weights=str(path))
 
     def study(self, frame: Frame) -> View:
         """The slow part of teaching, best done as each frame arrives. It changes nothing."""

@@ -56,6 +56,12 @@ class Recall:
             self._contents.store_regions(frame, self.networks.identity, data)
         return Regions.from_bytes(data, count)
 
+    def shown_by_frame(self) -> dict[int, list[Sight]]:
+        by_frame = defaultdict(list)
+        for sight in self.shown:
+            by_frame[sight.box.frame].append(sight)
+        return by_frame
+
     def picture(self, frame: int) -> Array:
         return decode(self._contents.jpeg(frame))
 
@@ -68,7 +74,7 @@ class Recall:
         sights = Sights.join(summaries)
         boxes = {box.id: box for lesson in lessons for box in lesson.boxes}
         rows = defaultdict(list)
-        for row, box in enumerate(sights.boxes.tolist()):
+        for row, box in reversed(list(enumerate(sights.boxes.tolist()))):  # the latest copy wins
             if box in boxes and boxes[box].label in self.labels:  # or else it was forgotten
                 rows[boxes[box].label].append(row)
         most = min(max(VIEWS_IN_ALL // len(self.labels), VIEWS_OF_ONE[0]), VIEWS_OF_ONE[1])

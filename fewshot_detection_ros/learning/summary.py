@@ -25,6 +25,7 @@ CANDIDATES = 6  # regions that each box might mean
 # What counts in a region's favour, against 1 for its objectness logit:
 FIT = 5.0  # log IoU with the box
 INSIDE = 3.0  # log share that lies in the box, since boxes err on the large side
+UNBOXED = 0.1  # the same, where the box is the whole picture
 HELD = 2.0  # (against it) filling only a part of a box that has a hand in it
 HAND = 20.0  # (against it) looking like a hand
 AGREEMENT = 5.0  # the cosine to the other frames' choices
@@ -90,7 +91,9 @@ def _candidates(box: Box, image_rgb: Array, regions: Regions, handedness: Tensor
         for measure in (iou, share_inside)
     )
     fit = FIT * overlap
-    if ((handedness > 0) & (inside.exp() > 0.5)).any():  # then the object may be a small part
+    if box.xyxy == (0, 0, *image_rgb.shape[1::-1]):  # it says only that the object is there
+        fit = UNBOXED * overlap
+    elif ((handedness > 0) & (inside.exp() > 0.5)).any():  # then the object may be a small part
         fit = torch.maximum(fit, overlap - HELD)
     merits, rows = (regions.objectness + fit + INSIDE * inside - HAND * handedness).topk(CANDIDATES)
     boxes_xyxy = found[rows.numpy()]

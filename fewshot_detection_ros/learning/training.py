@@ -2,29 +2,22 @@
 
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Examples
-from fewshot_detection_ros.learning import examples
 from fewshot_detection_ros.learning.bystanders import sort_out
 from fewshot_detection_ros.learning.familiarity import Familiarity
 from fewshot_detection_ros.learning.model import Model, Recipe
+from fewshot_detection_ros.learning.negatives import background, denied_objects
+from fewshot_detection_ros.learning.positives import shown_objects
 from fewshot_detection_ros.learning.recall import Recall
 from fewshot_detection_ros.learning.rehearsal import confusions, rehearse
 
 
 def gather(recall: Recall) -> Examples:
-    device, layout = recall.networks.device, recall.networks.layout
-    views, refinements, supports = examples.shown_objects(recall)
-    background = examples.background(recall).to(device)
-    denied = [negatives.to(device) for negatives in examples.denied_objects(recall, views)]
-    positives, negatives = sort_out(views.to(device), background, denied)
-    return Examples(
-        len(recall.labels),
-        positives,
-        negatives,
-        refinements.to(device),
-        supports.to(device),
-        layout,
-        recall.networks.identity,
-    )
+    networks, device = recall.networks, recall.networks.device
+    views, refinements, supports = shown_objects(recall)
+    denied = [negatives.to(device) for negatives in denied_objects(recall, views)]
+    positives, negatives = sort_out(views.to(device), background(recall).to(device), denied)
+    parts = positives, negatives, refinements.to(device), supports.to(device)
+    return Examples(len(recall.labels), *parts, networks.layout, networks.identity)
 
 
 def train(recall: Recall, recipe: Recipe, version: int) -> tuple[Model, list[tuple[str, str]]]:

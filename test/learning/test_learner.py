@@ -126,7 +126,8 @@ def test_each_frame_meets_the_networks_once(learner):
 
 def test_identical_frames_count_as_one_view(learner):
     assert teach(learner, lesson("mug", 1) * 100).frames_used == 1
-    assert learner.memory.objects() == {"mug": 100}
+    assert teach(learner, lesson("mug", 1)).frames_used == 1
+    assert learner.memory.objects() == {"mug": 101}
     assert seen(learner, mug=4) == [("mug", 4)]
 
 

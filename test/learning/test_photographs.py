@@ -38,3 +38,11 @@ def test_boxes_that_take_in_the_forearm_teach_the_can(data, networks, tmp_path):
     )
     found = detector_of(loose, networks, tmp_path).detect(frames[46].image_rgb)
     assert iou(found.boxes_xyxy[:1], frames[46].objects.boxes_xyxy).item() > 0.5
+
+
+def test_a_close_up_needs_no_box(data, networks, tmp_path):
+    cards = [f for f in read_dataset(data / "cards" / "teach.json")[:12] if len(f.objects) == 1][:3]
+    whole = (Detections.of([0, 0, *f.image_rgb.shape[1::-1]], ["card"]) for f in cards)
+    unboxed = (replace(f, objects=box) for f, box in zip(cards, whole, strict=True))
+    found = detector_of(unboxed, networks, tmp_path).detect(cards[0].image_rgb)
+    assert iou(found.boxes_xyxy[:1], cards[0].objects.boxes_xyxy).item() > 0.8

@@ -27,7 +27,7 @@ def train_base(examples: Examples, labels: tuple[str, ...], variant: Variant) ->
 
 def load_base(name: str, examples: Examples) -> Network:
     """The named weights, or with no name the shipped ones."""
-    path = Path(name).expanduser() if name else SHIPPED
+    path = Path(name) if name else SHIPPED
     try:
         with safe_open(path, "pt") as file:
             about = json.loads(file.metadata()["about"])

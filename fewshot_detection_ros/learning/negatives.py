@@ -1,26 +1,20 @@
-"""From recalled views to a head's `Examples`."""
+"""What is not a taught object: the lessons' background, and what the teacher denied."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou, nms
+from torchvision.ops import nms
 
 from fewshot_detection_ros.boxes import iou, share_inside
-from fewshot_detection_ros.heads.interface import Negatives, Positives, Refinements, Rows, Supports
-from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
+from fewshot_detection_ros.heads.interface import Negatives, Positives, Rows
 from fewshot_detection_ros.learning.candidates import PART
-from fewshot_detection_ros.learning.recall import Recall, Sight
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.learning.recall import Recall
 
-ON_OBJECT = 0.6  # IoU
-OFF_OBJECT = 0.4
-REFINED_FROM = 0.3
-REFINED_A_VIEW = 8
-SUPPORT_REGIONS = 8
+OFF_OBJECT = 0.4  # IoU
+ON_OBJECT = 0.6
 POINTED_OUT = 30.0  # the weight of a negative that the teacher pointed at
 DENIED_IN_A_ROOM = 8
 BACKGROUND_FRAMES = 120
@@ -42,72 +36,12 @@ class Background(Rows):
         return Negatives(self.features, self.objectness, against.float(), self.pictures)
 
 
-def shown_objects(recall: Recall) -> tuple[Positives, Refinements, Supports]:
-    """A positive and a support for each view, in the order of `recall.shown`."""
-    targets = _tightened(recall.shown)
-    seen: dict[Sight, tuple[Positives, Refinements, Supports]] = {}
-    for frame, sights in _by_frame(recall.shown).items():
-        regions = recall.regions(frame)
-        for sight in sights:
-            seen[sight] = _view(
-                sight, regions, recall.labels.index(sight.box.label), targets[sight]
-            )
-    views, refinements, supports = zip(*(seen[sight] for sight in recall.shown), strict=True)
-    return Positives.join(views), Refinements.join(refinements), Supports.join(supports)
-
-
-def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:
-    """The taught boxes without the teacher's habit, such as always taking in the hand.
-
-    The habit is an object's median offset from its regions to its boxes. What is left, such as the
-    hidden half of a half-hidden object, is worth learning.
-    """
-    tightened: dict[Sight, Tensor] = {}
-    for label in {sight.box.label for sight in sights}:
-        own = [sight for sight in sights if sight.box.label == label]
-        found = torch.stack([sight.region_xyxy for sight in own])
-        offsets = offsets_between(found, torch.tensor([sight.box.xyxy for sight in own]))
-        habit = offsets.quantile(0.5, dim=0)
-        tightened.update(zip(own, apply_offsets(found, offsets - habit), strict=True))
-    return tightened
-
-
-def _view(
-    sight: Sight, regions: Regions, label: int, target_xyxy: Tensor
-) -> tuple[Positives, Refinements, Supports]:
-    own = regions[torch.tensor([sight.region])]
-    classes, picture = torch.tensor([label]), torch.tensor([sight.box.frame])
-    positive = Positives(own.features, own.objectness, classes, torch.ones(1), picture)
-
-    fits = box_iou(regions.boxes_xyxy, target_xyxy[None])[:, 0]
-    near = regions[torch.where(fits >= REFINED_FROM)[0][:REFINED_A_VIEW]]
-    offsets = offsets_between(near.boxes_xyxy, target_xyxy)
-    refinements = Refinements(near.features, classes.expand(len(near)), offsets)
-
-    around = regions[
-        torch.tensor([*range(SUPPORT_REGIONS - 1), max(sight.region, SUPPORT_REGIONS - 1)])
-    ]
-    mask = box_iou(own.boxes_xyxy, around.boxes_xyxy)
-    return (
-        positive,
-        refinements,
-        Supports(around.features[None], around.objectness[None], mask, classes),
-    )
-
-
-def _by_frame(sights: list[Sight]) -> dict[int, list[Sight]]:
-    by_frame = defaultdict(list)
-    for sight in sights:
-        by_frame[sight.box.frame].append(sight)
-    return by_frame
-
-
 def background(recall: Recall) -> Background:
     """A bounded sample, in a random order.
 
     A frame vouches only for the labels boxed in it: any other object may be lying about.
     """
-    in_use = _by_frame(recall.shown)
+    in_use = recall.shown_by_frame()
     unboxed = [
         frame
         for lesson in recall.lessons
