@@ -19,7 +19,11 @@ from fewshot_detection_ros.perception.appearance import colour_match, colours, l
 from fewshot_detection_ros.perception.regions import pack, unpack
 
 LOW_QUANTILE, MARGIN = 0.25, 0.94  # the bar lies just under an object's poorer held-out scores
-OTHER_ROOM, SAME_ROOM = 0.72, 0.85  # cosines between scenes
+SAME_ROOM = (
+    0.85  # the cosine between two scenes, or more for a lesson whose own scene hardly moved:
+)
+ROOM_SLACK = 0.07  # this much under the cosine between its frames
+OTHER_ROOM = 0.13  # how far below that it is another room altogether
 SAME_LIGHT, OTHER_LIGHT = 0.12, 0.25  # log ratios of a colour channel's mean to the lesson's
 DARK = 30.0  # added to those means, so that the noise of a dim picture is not a change
 RELIT = 0.3  # how much less at home an object is under another light
@@ -40,6 +44,7 @@ class Familiarity:
     floor: Tensor  # ()
     bars: Tensor  # (classes,)
     typical: Tensor  # (classes,)
+    homes: Tensor  # (classes,) the least cosine of a scene in the same room
     particular: Tensor  # (classes,) 1 for one object, 0 for a category, which has no home or colour
 
     @classmethod
@@ -52,9 +57,10 @@ class Familiarity:
         bars = (MARGIN * scores.nanquantile(LOW_QUANTILE, dim=0)).nan_to_num(levels.one_view)
         bars = bars.clamp(levels.floor, levels.ceiling)
         denied, denied_classes = torch.where(negatives.against > 1)
+        scenes = unpack(torch.stack([sight.scene for sight in sights])).to(own.device)
         return cls(
             views.features,
-            unpack(torch.stack([sight.scene for sight in sights])),
+            scenes,
             torch.stack([sight.light for sight in sights]),
             torch.stack([sight.colour for sight in sights]).float(),
             views.classes,
@@ -63,7 +69,8 @@ class Familiarity:
             torch.tensor(levels.floor),
             bars,
             scores.nanmedian(dim=0).values.fmax(bars),
-            _particular(views.features, own),
+            (_closeness(scenes, own) - ROOM_SLACK).nan_to_num(0).clamp(min=SAME_ROOM),
+            _ramp(_closeness(views.features, own).nan_to_num(1), CATEGORY, ONE_OBJECT),
         )
 
     def scores(self, likely: Candidates, image_rgb: Array, scene: Tensor) -> Tensor:
@@ -79,7 +86,7 @@ class Familiarity:
             own = similarities * (likely.classes[:, None] == among)
             return torch.nn.functional.pad(own, (0, 1)).amax(dim=1)
 
-        same_room = _ramp(self.scenes @ scene, OTHER_ROOM, SAME_ROOM)
+        same_room = _ramp(self.scenes @ scene - self.homes[self.classes], -OTHER_ROOM, 0)
         change = ((light(image_rgb) + DARK) / (self.lights + DARK)).log().abs().amax(dim=1)
         same_light = 1 - RELIT * _ramp(change, SAME_LIGHT, OTHER_LIGHT)
         at_home = nearest(same_room * same_light) * self.particular[likely.classes]
@@ -102,11 +109,11 @@ def _ramp(values: Tensor, start: float, end: float) -> Tensor:
     return ((values - start) / (end - start)).clamp(0, 1)
 
 
-def _particular(features: Tensor, own: Tensor) -> Tensor:
+def _closeness(vectors: Tensor, own: Tensor) -> Tensor:
+    """(classes,) the median cosine of a view to its nearest fellow; NaN where it has none."""
     peers = (own.float() @ own.float().T).fill_diagonal_(0) > 0
-    nearest = (features @ features.T * peers).amax(dim=1).where(peers.any(dim=1), 1)
-    typical = nearest[:, None].where(own, torch.nan).nanmedian(dim=0).values
-    return _ramp(typical, CATEGORY, ONE_OBJECT)
+    nearest = (vectors @ vectors.T * peers).amax(dim=1, keepdim=True)
+    return nearest.where(own & peers.any(dim=1, keepdim=True), torch.nan).nanmedian(dim=0).values
 
 
 _PACKED = ("views", "scenes", "denied")

@@ -26,6 +26,7 @@ CANDIDATES = 6  # regions that each box might mean
 FIT = 5.0  # log IoU with the box
 INSIDE = 3.0  # log share that lies in the box, since boxes err on the large side
 UNBOXED = 0.1  # the same, where the box is the whole picture
+EDGE = 0.5  # (against it) each of that picture's edges that it touches, as a table does
 HELD = 2.0  # (against it) filling only a part of a box that has a hand in it
 HAND = 20.0  # (against it) looking like a hand
 AGREEMENT = 5.0  # the cosine to the other frames' choices
@@ -92,7 +93,8 @@ def _candidates(box: Box, image_rgb: Array, regions: Regions, handedness: Tensor
     )
     fit = FIT * overlap
     if box.xyxy == (0, 0, *image_rgb.shape[1::-1]):  # it says only that the object is there
-        fit = UNBOXED * overlap
+        edges = (np.abs(found - taught) < 0.02 * taught.max()).sum(axis=1)
+        fit = UNBOXED * overlap - EDGE * torch.from_numpy(edges)
     elif ((handedness > 0) & (inside.exp() > 0.5)).any():  # then the object may be a small part
         fit = torch.maximum(fit, overlap - HELD)
     merits, rows = (regions.objectness + fit + INSIDE * inside - HAND * handedness).topk(CANDIDATES)

@@ -25,5 +25,6 @@ def test_base_weights_from_a_data_set_are_taught_with(
     assert fewshot(*teach, "--base-weights=base.safetensors").status == 0
     monkeypatch.chdir("base")  # the weights are found again from another folder
     assert main(["rename", "cow", "ox", "--memory=../memory", *tiny]) == 0
+    assert "Renamed" in capsys.readouterr().out
     monkeypatch.chdir("..")
     assert objects() == {"can": 2, "mug": 2, "ox": 2}

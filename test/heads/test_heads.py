@@ -48,6 +48,7 @@ def test_learns_without_any_negative(kind, world):
 
 @every_head
 def test_refines_boxes_and_survives_as_tensors(kind, world):
+    world.objects[1] = world.views(torch.tensor([0]))[0]  # twins, which are regularised least
     head = kind.train(world.examples(2, 20), HeadSettings())
     copy, classes = kind.from_tensors(head.tensors()), torch.tensor([0, 1])
     features = world.views(classes)
@@ -89,12 +90,16 @@ def test_the_hold_out_is_the_end_of_each_sequence(world):
     assert sorted(hold_out.latest_pictures(world.examples(2, 10).positives)) == [16, 17, 18, 19]
 
 
-def test_the_hold_out_mends_a_sigma_that_is_too_small(world):
-    examples, start = world.examples(3, 10, noise=1.5), Classifier(100, 0.3, 1e-5)
-    assert hold_out.tuned(start, examples).sigma > start.sigma
+def test_the_hold_out_narrows_a_kernel_that_is_too_wide(world):
+    examples, start = world.examples(1, 20, negatives=300), Classifier(100, 2.0, 1e-3)
+    examples.positives.features[1::2] = world.views(torch.ones(10).long())  # its other side
+    between = normalize(world.objects[:1] + world.objects[1:2])
+    examples.negatives.features[::7] = normalize(between + 0.1 * world.background(43))
+    assert hold_out.tuned(start, examples).sigma < start.sigma
 
 
 def test_the_metric_shrinks_what_varies_within_an_object(world):
+    world.objects[1] = world.views(torch.tensor([0]))[0]
     examples = world.examples(2, 20, noise=0.02)
     turn, other = world.objects[5], world.objects[6]
     examples.positives.features.add_(torch.linspace(-0.5, 0.5, 40)[:, None] * turn)

@@ -81,8 +81,7 @@ def test_the_shipped_base_weights_are_for_the_default_networks(networks):
 
 def test_cached_networks_need_no_connection(networks, monkeypatch):
     for download in ("snapshot_download", "hf_hub_download"):
-        monkeypatch.delattr(huggingface_hub, download, raising=False)
-        monkeypatch.setattr(huggingface_hub, download, None, raising=False)
+        monkeypatch.setattr(huggingface_hub, download, None)
     assert Checkpoint(NetworkSettings.region_network, "owlvit").identity in networks.identity
 
 
