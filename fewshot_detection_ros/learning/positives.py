@@ -1,5 +1,9 @@
 """From the views of taught objects to what a head learns them from."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 from torchvision.ops import box_iou
@@ -7,7 +11,9 @@ from torchvision.ops import box_iou
 from fewshot_detection_ros.heads.interface import Positives, Refinements, Supports
 from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
 from fewshot_detection_ros.learning.recall import Recall, Sight
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.perception.regions import Regions, unpack
+
+Part = TypeVar("Part", Positives, Refinements, Supports)
 
 LOOSE = 0.5  # the median IoU with their regions, under which an object's boxes say only where it is
 REFINED_FROM = 0.3  # IoU
@@ -20,13 +26,18 @@ def shown_objects(recall: Recall) -> tuple[Positives, Refinements, Supports]:
     targets = _tightened(recall.shown)
     seen: dict[Sight, tuple[Positives, Refinements, Supports]] = {}
     for frame, sights in recall.shown_by_frame().items():
-        regions = recall.regions(frame)
+        regions = recall.packed_regions(frame)
         for sight in sights:
             seen[sight] = _view(
                 sight, regions, recall.labels.index(sight.box.label), targets[sight]
             )
     views, refinements, supports = zip(*(seen[sight] for sight in recall.shown), strict=True)
-    return Positives.join(views), Refinements.join(refinements), Supports.join(supports)
+    return _joined(views), _joined(refinements), _joined(supports)
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    whole = type(parts[0]).join(parts)
+    return replace(whole, features=unpack(whole.features))
 
 
 def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:

@@ -50,11 +50,14 @@ class Recall:
         self.shown, self.denied = self._sights(correction=False), self._sights(correction=True)
 
     def regions(self, frame: int, count: int | None = None) -> Regions:
+        return self.packed_regions(frame)[:count].unpacked()
+
+    def packed_regions(self, frame: int) -> Regions:
         data = self._contents.regions(frame, self.networks.identity)
         if data is None:
             data = self.networks(decode(self._contents.jpeg(frame))).to_bytes()
             self._contents.store_regions(frame, self.networks.identity, data)
-        return Regions.from_bytes(data, count)
+        return Regions.from_bytes(data)
 
     def shown_by_frame(self) -> dict[int, list[Sight]]:
         by_frame = defaultdict(list)

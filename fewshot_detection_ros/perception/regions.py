@@ -1,6 +1,6 @@
 """`Regions`: everything in a picture that might be an object, whatever its class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -46,9 +46,12 @@ class Regions:
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes, count: int | None = None) -> "Regions":
-        stored = {name: tensor[:count] for name, tensor in load(data).items()}
-        return cls(stored["boxes_xyxy"], stored["objectness"], unpack(stored["features"]))
+    def from_bytes(cls, data: bytes) -> "Regions":
+        """With the features still packed, so that only the rows in use need be `unpacked`."""
+        return cls(**load(data))
+
+    def unpacked(self) -> "Regions":
+        return replace(self, features=unpack(self.features))
 
 
 def pack(features: Tensor) -> Tensor:
@@ -59,4 +62,4 @@ def pack(features: Tensor) -> Tensor:
 
 def unpack(packed: Tensor) -> Tensor:
     roots = packed.float()
-    return torch.nn.functional.normalize(roots * roots.abs())
+    return torch.nn.functional.normalize(roots * roots.abs(), dim=-1)
