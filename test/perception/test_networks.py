@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import huggingface_hub
@@ -83,6 +86,15 @@ def test_cached_networks_need_no_connection(networks, monkeypatch):
     for download in ("snapshot_download", "hf_hub_download"):
         monkeypatch.setattr(huggingface_hub, download, None)
     assert Checkpoint(NetworkSettings.region_network, "owlvit").identity in networks.identity
+
+
+def test_the_runtime_starts_no_telemetry(tmp_path):
+    """Telemetry would begin by storing an identifier for this computer in the cache folder."""
+    inherited = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    program = "import fewshot_detection_ros.perception.networks.int8"
+    environment = inherited | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert list(tmp_path.rglob(".onnxruntime")) == []
 
 
 def test_a_batch_gives_what_its_pictures_give_alone(tiny_settings):

@@ -33,7 +33,7 @@ class Int8Encoder:
         bits = weight_bits()
         name = f"{architecture.identity}-v{GRAPH_VERSION}-{bits}bit.onnx"
         path = prepared(name, _Graph(architecture, bits).serialized)
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # for a program that imported it before us
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle means idle
