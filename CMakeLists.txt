@@ -20,6 +20,20 @@ install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_N
 install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME}
   PATTERN __pycache__ EXCLUDE)
 
+# The networks' 8-bit kernels. Python loads the best that the processor runs, or uses ONNX Runtime.
+find_package(OpenMP COMPONENTS C)
+function(install_kernels name)
+  add_library(_kernels_${name} MODULE ${PROJECT_NAME}/perception/networks/x86/kernels.c)
+  set_target_properties(_kernels_${name} PROPERTIES PREFIX "")
+  target_compile_options(_kernels_${name} PRIVATE -O3 -fno-math-errno -mavx2 -mfma ${ARGN})
+  target_link_libraries(_kernels_${name} PRIVATE OpenMP::OpenMP_C)
+  install(TARGETS _kernels_${name} DESTINATION ${PYTHON_INSTALL_DIR}/${PROJECT_NAME})
+endfunction()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND OpenMP_C_FOUND)
+  install_kernels(avx2)
+  install_kernels(avx512 -mavx512bw -mavx512vnni)
+endif()
+
 # The executables keep to the Python that built them, so a venv need not be active to run them.
 if(NOT PYTHON_FOLDER)
   cmake_path(GET Python3_EXECUTABLE PARENT_PATH PYTHON_FOLDER)

@@ -4,7 +4,8 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The install is editable; only these are compiled or copied by it.
 BUILT_FROM := CMakeLists.txt package.xml pyproject.toml requirements.txt setup.py \
-	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*)
+	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*) \
+	$(wildcard fewshot_detection_ros/perception/networks/x86/*.[ch])
 
 .PHONY: install demo test lint bench
 

@@ -77,6 +77,14 @@ def test_cuda_agrees_with_the_cpu(precision):
     assert_agree(Networks(NetworkSettings(device="cpu", precision="fp32"))(COFFEE), on_gpu(COFFEE))
 
 
+@pytest.mark.parametrize("shape", [(480, 640), (200, 320), (768, 768), (1, 1)], ids=str)
+def test_opencv_enlarges_as_torch_does_on_a_gpu(shape):
+    pixels = torch.rand(2, 3, *shape, generator=torch.Generator().manual_seed(0))
+    theirs = torch.nn.functional.interpolate(pixels, (768, 768), mode="bicubic")
+    ours = owlvit._square(pixels, 768).permute(0, 3, 1, 2)
+    torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
 def test_the_shipped_base_weights_are_for_the_default_networks(networks):
     with safe_open(SHIPPED, "pt") as weights:
         assert networks.identity in weights.metadata()["about"]
@@ -91,7 +99,7 @@ def test_cached_networks_need_no_connection(networks, monkeypatch):
 def test_the_runtime_starts_no_telemetry(tmp_path):
     """Telemetry would begin by storing an identifier for this computer in the cache folder."""
     inherited = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
-    program = "import fewshot_detection_ros.perception.networks.int8"
+    program = "import fewshot_detection_ros.perception.networks.onnx_encoder"
     environment = inherited | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
     assert list(tmp_path.rglob(".onnxruntime")) == []

@@ -49,6 +49,7 @@ class DinoV2:
                 Architecture(
                     f"{checkpoint.identity}-{layers.start}-{layers.stop}",
                     config["hidden_size"],
+                    int(config["hidden_size"] * config["mlp_ratio"]),
                     config["num_attention_heads"],
                     self._epsilon,
                     quick_gelu=False,

@@ -27,6 +27,7 @@ class Block:
 class Architecture:
     identity: str
     width: int
+    hidden: int  # the width between `up` and `down`
     heads: int
     epsilon: float
     quick_gelu: bool
@@ -35,6 +36,16 @@ class Architecture:
 
 def stacked(*layers: Layer) -> Layer:
     return torch.cat([weight for weight, _ in layers]), torch.cat([bias for _, bias in layers])
+
+
+def balanced(norm: Layer, layer: Layer) -> tuple[Tensor, Layer]:
+    """A gain and a layer that do the work of `norm` and `layer`, and round better to 8 bits.
+
+    The gain is shared out between the two, so that neither has a channel that swamps the rest.
+    """
+    (gain, shift), (weight, bias) = norm, layer
+    balance = (weight.norm(dim=0).clamp(min=1e-6) / gain.abs().clamp(min=1e-3)).sqrt()
+    return gain * balance, (weight / balance, bias + weight @ shift)
 
 
 class TorchEncoder:

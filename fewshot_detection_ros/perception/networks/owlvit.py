@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -35,9 +37,7 @@ class OwlVit:
         self._side, self._patch = config["image_size"], config["patch_size"]
         self._epsilon = config["layer_norm_eps"]
         self.channels: int = checkpoint.config["text_config"]["hidden_size"]
-        self._mean = torch.tensor(MEAN_RGB, device=runtime.device)[:, None, None]
-        self._std = torch.tensor(STD_RGB, device=runtime.device)[:, None, None]
-        self._patches = tensor(f"{VISION}.embeddings.patch_embedding.weight").flatten(1)
+        self._patches = _patch_layer(tensor(f"{VISION}.embeddings.patch_embedding.weight"))
         self._summary = tensor(f"{VISION}.embeddings.class_embedding")[None]
         self._positions = tensor(f"{VISION}.embeddings.position_embedding.weight")
         self._before = layer(f"{VISION}.pre_layernorm")
@@ -55,6 +55,7 @@ class OwlVit:
             Architecture(
                 checkpoint.identity,
                 config["hidden_size"],
+                config["intermediate_size"],
                 config["num_attention_heads"],
                 self._epsilon,
                 config["hidden_act"] == "quick_gelu",
@@ -84,12 +85,10 @@ class OwlVit:
         return hand - other
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        size, patch = (self._side, self._side), self._patch
-        shrinking = max(pixels.shape[2:]) > self._side
-        square = functional.interpolate(pixels, size, mode="bicubic", antialias=shrinking)
-        square = (square.clamp_(0, 1) - self._mean) / self._std
-        patches = square.unfold(2, patch, patch).unfold(3, patch, patch).permute(0, 2, 3, 1, 4, 5)
-        tokens = patches.flatten(3).flatten(1, 2) @ self._patches.T
+        cells = self._side // self._patch
+        square = _square(pixels, self._side).clamp_(0, 1)
+        patches = square.reshape(-1, cells, self._patch, cells, 3 * self._patch).transpose(2, 3)
+        tokens = functional.linear(patches.flatten(3).flatten(1, 2), *self._patches)
         tokens = torch.cat([self._summary.expand(len(tokens), 1, -1), tokens], dim=1)
         return layer_norm(tokens + self._positions, self._before, self._epsilon)
 
@@ -99,6 +98,23 @@ class OwlVit:
         boxes_cxcywh = (functional.linear(tokens, *self._box_layers[-1]) + bias).sigmoid()
         boxes: Tensor = box_convert(boxes_cxcywh, "cxcywh", "xyxy").clamp(0, 1)
         return boxes
+
+
+def _square(pixels: Tensor, side: int) -> Tensor:
+    """(B, 3, H, W) to (B, side, side, 3), in floats: rounding to bytes moves the features."""
+    size, shrinking = (side, side), max(pixels.shape[2:]) > side
+    if pixels.is_cpu and not shrinking:  # the same values as torch's, in a tenth of the time
+        pictures = pixels.permute(0, 2, 3, 1).numpy()
+        resized = [cv2.resize(each, size, interpolation=cv2.INTER_CUBIC) for each in pictures]
+        return torch.from_numpy(np.stack(resized))
+    square: Tensor = functional.interpolate(pixels, size, mode="bicubic", antialias=shrinking)
+    return square.permute(0, 2, 3, 1)
+
+
+def _patch_layer(convolution: Tensor) -> Layer:
+    """The same, for a flattened (rows, columns, 3) patch whose colours are not standardised."""
+    weight = convolution.permute(0, 2, 3, 1) / convolution.new_tensor(STD_RGB)
+    return weight.flatten(1), -(weight * convolution.new_tensor(MEAN_RGB)).sum(dim=(1, 2, 3))
 
 
 def _box_bias(side: int) -> Tensor:

@@ -7,7 +7,10 @@ import torch
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Encoder, TorchEncoder
-from fewshot_detection_ros.perception.networks.int8 import Int8Encoder
+from fewshot_detection_ros.perception.networks.onnx_encoder import OnnxEncoder
+from fewshot_detection_ros.perception.networks.replay import ReplayedEncoder
+from fewshot_detection_ros.perception.networks.x86 import X86Encoder
+from fewshot_detection_ros.perception.networks.x86.library import libraries
 from fewshot_detection_ros.settings import NetworkSettings
 
 OFFERED = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest first
@@ -17,6 +20,7 @@ OFFERED = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest fir
 class Runtime:
     device: torch.device
     precision: str
+    kernels: str = ""  # which of our own, if any
 
     @classmethod
     def choose(cls, settings: NetworkSettings) -> "Runtime":
@@ -25,16 +29,19 @@ class Runtime:
         precision = offered[0] if settings.precision == "auto" else settings.precision
         if precision not in offered:
             raise FewshotError(f"precision on {device} is {' or '.join(offered)}, not {precision}")
-        return cls(device, precision)
+        return cls(device, precision, next(iter(libraries()), "") if precision == "int8" else "")
 
     def encoder(self, architecture: Architecture) -> Encoder:
+        if self.kernels and X86Encoder.fits(architecture):
+            return X86Encoder(architecture, libraries()[self.kernels])
         if self.precision == "int8":
-            return Int8Encoder(architecture)
+            return OnnxEncoder(architecture)
         dtype = torch.float16 if self.precision == "fp16" else torch.float32
-        return TorchEncoder(architecture, self.device, dtype)
+        encoder = TorchEncoder(architecture, self.device, dtype)
+        return ReplayedEncoder(encoder) if self.device.type == "cuda" else encoder
 
     def __str__(self) -> str:
-        return f"{self.device} ({self.precision})"
+        return f"{self.device} ({', '.join(filter(None, (self.precision, self.kernels)))})"
 
 
 def choose_device(name: str) -> torch.device:

@@ -1,8 +1,7 @@
-"""The encoder in 8-bit integers on ONNX Runtime, for CPUs.
+"""The encoder in 8-bit integers on ONNX Runtime, for CPUs that our own kernels do not serve.
 
-The graph is written directly from the weights, in the runtime's fused operators. Two things keep it
-close to float32: each token is scaled by its own peak, and each norm's gain is shared out between
-the activations and the weights, so that neither has a channel that swamps the rest.
+The graph is written directly from the weights, in the runtime's fused operators. Scaling each token
+by its own peak keeps it close to float32.
 """
 
 import platform
@@ -15,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from fewshot_detection_ros.perception.networks.cache import prepared
-from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer
+from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer, balanced
 
 GRAPH_VERSION = 1
 FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "QuickGelu", "Gelu"}
@@ -28,7 +27,7 @@ def weight_bits() -> int:
     return 8 if exact or platform.machine() in ("aarch64", "arm64") else 7
 
 
-class Int8Encoder:
+class OnnxEncoder:
     def __init__(self, architecture: Architecture) -> None:
         bits = weight_bits()
         name = f"{architecture.identity}-v{GRAPH_VERSION}-{bits}bit.onnx"
@@ -75,10 +74,9 @@ class _Graph:
         return self.op("Add", x, self.linear(hidden, block.down))
 
     def normed_linear(self, x: str, norm: Layer, layer: Layer) -> str:
-        (gain, shift), (weight, bias) = norm, layer
-        balance = (weight.norm(dim=0).clamp(min=1e-6) / gain.abs().clamp(min=1e-3)).sqrt()
-        normed = self.op("LayerNormalization", x, gain * balance, epsilon=self.architecture.epsilon)
-        return self.linear(normed, (weight / balance, bias + weight @ shift))
+        gain, layer = balanced(norm, layer)
+        normed = self.op("LayerNormalization", x, gain, epsilon=self.architecture.epsilon)
+        return self.linear(normed, layer)
 
     def linear(self, x: str, layer: Layer) -> str:
         weight, bias = layer

@@ -1,0 +1,48 @@
+"""The compiled kernels, and the structures that they take."""
+
+import ctypes
+from ctypes import POINTER, c_float, c_int, c_void_p
+from functools import cache
+from importlib.util import find_spec
+
+import torch
+
+from fewshot_detection_ros.perception.networks.x86.weights import GAINS, LAYERS, Quantised
+
+# What CMakeLists.txt builds, the fastest first, and what each asks of the processor.
+BUILDS = {"avx512": ("avx512_vnni", "avx512_bw"), "avx2": ("avx2", "fma3")}
+
+
+class CLinear(ctypes.Structure):
+    _fields_ = (
+        *((part, c_void_p) for part in Quantised._fields),
+        ("inputs", c_int),
+        ("outputs", c_int),
+    )
+
+    @classmethod
+    def of(cls, layer: Quantised) -> "CLinear":
+        """It points into the layer's tensors, which the caller must keep."""
+        inputs, outputs = 4 * layer.weights.shape[1], len(layer.bias)
+        return cls(*(part.data_ptr() for part in layer), inputs, outputs)
+
+
+class CBlock(ctypes.Structure):
+    _fields_ = (
+        *((gain, c_void_p) for gain in GAINS),
+        *((layer, CLinear) for layer in LAYERS),
+        ("epsilon", c_float),
+        ("gelu", c_float * 2),
+    )
+
+
+@cache
+def libraries() -> dict[str, ctypes.CDLL]:
+    """Those that are installed and that this processor runs, the fastest first."""
+    capabilities, found = torch.cpu.get_capabilities(), {}
+    for name, needs in BUILDS.items():
+        spec = find_spec(f"fewshot_detection_ros._kernels_{name}")
+        if spec and all(map(capabilities.get, needs)):
+            found[name] = library = ctypes.CDLL(spec.origin)
+            library.run_blocks.argtypes = POINTER(CBlock), c_int, *[c_void_p] * 3, c_int, c_int
+    return found
