@@ -40,6 +40,13 @@ def test_with_every_point_a_centre_it_is_kernel_ridge_in_one_step():
     torch.testing.assert_close(falkon(x, y, x, 1.0, 1e-3, steps=1)(x), exact, atol=1e-3, rtol=0)
 
 
+def test_twenty_steps_are_enough_where_the_penalty_is_far_below_what_the_centres_show():
+    x, noise = problem(0, 4000)
+    y = x[:, :1].sin() * x[:, 1:2].cos() + 0.1 * noise
+    quickly, fully = (falkon(x, y, x[:200], 2.0, 1e-6, steps=steps)(x) for steps in (20, 150))
+    assert (quickly - fully).square().mean().sqrt() < 0.01
+
+
 def test_the_preconditioner_inverts_the_system_on_the_centres():
     x, _ = problem(0, 20)
     k, shares = dense_kernel(x, x, 1.0), torch.linspace(0.01, 0.1, 20, dtype=torch.float64)

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian
+from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian, times
 from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
+
+# M centres cannot show the spectrum much below 1/M. A preconditioner that trusts them down to a
+# smaller λ takes several times the steps to the same solution, so it gets this much of 1/M more.
+DOUBT = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class KernelModel:
     def __call__(self, points: Tensor) -> Tensor:
         values = points.new_empty(len(points), self.alpha.shape[1])
         for rows, block in KernelBlocks(points, self.centres, self.sigma):
-            values[rows] = block @ self.alpha
+            values[rows] = times(block, self.alpha)
         return values
 
 
@@ -45,18 +49,20 @@ def falkon(
     if shares is None:
         shares = centres.new_full((len(centres),), 1 / len(centres))
     k_nm = KernelBlocks(points, centres, sigma)
-    b = Preconditioner(gaussian(centres.double(), centres.double(), sigma), shares, penalty)
+    k_mm = gaussian(centres.double(), centres.double(), sigma)
+    unsampled = max(1 - len(centres) / len(points), 0)
+    b = Preconditioner(k_mm, shares, penalty + DOUBT * unsampled / len(centres))
 
     def weighted_sum(values: Callable[[slice, Tensor], Tensor]) -> Tensor:
         """Bᵀ K_nMᵀ W v. Blocks have the data's precision; the sum over them is in float64."""
         total = centres.new_zeros(len(centres), targets.shape[1], dtype=torch.float64)
         for rows, block in k_nm:
-            total += block.T @ (w[rows] * values(rows, block))
+            total += times(block.T, w[rows] * values(rows, block))
         return b.apply_transposed(total)
 
     def system(beta: Tensor) -> Tensor:
         alpha = b.apply(beta).to(points.dtype)
-        return weighted_sum(lambda _, block: block @ alpha) + penalty * b.regulariser(beta)
+        return weighted_sum(lambda _, block: times(block, alpha)) + penalty * b.regulariser(beta)
 
     beta = conjugate_gradient(system, weighted_sum(lambda rows, _: targets[rows]), steps)
     return KernelModel(centres, b.apply(beta).to(points.dtype).contiguous(), sigma)
