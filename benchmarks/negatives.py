@@ -94,8 +94,9 @@ def only_seven(frame: Frame) -> Frame:
 
 def falkon(strategy, count=HeadSettings.centres, choose=centres.rebalanced):
     def train(examples: Examples) -> Head:
-        classifier = Classifier.suited_to(likeness(examples.positives, examples.layout), count)
-        return FalkonHead.fit(examples, replace(classifier, choose_centres=choose), strategy)
+        alike = likeness(examples.positives, examples.layout)
+        classifier = replace(Classifier.suited_to(alike, count), choose_centres=choose)
+        return FalkonHead.fit(examples, alike, classifier, strategy)
 
     return train
 
@@ -124,7 +125,7 @@ class LastLayers:
             nn.functional.cross_entropy(logits, classes).backward()
             optimiser.step()
             schedule.step()
-        return cls(layers, fit_refinement(examples))
+        return cls(layers, fit_refinement(examples, likeness(on, examples.layout)))
 
     def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
         return self.layers(features).softmax(dim=1)[:, :-1]

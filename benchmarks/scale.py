@@ -12,8 +12,8 @@ from torch.nn.functional import normalize
 from benchmarks.common import seconds, table
 from benchmarks.suites import scratch_learner
 from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.learning.contents import View
 from fewshot_detection_ros.learning.detector import Detector
-from fewshot_detection_ros.learning.memory import View
 from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
 from fewshot_detection_ros.perception.networks import REGIONS, Networks
 from fewshot_detection_ros.perception.regions import Regions

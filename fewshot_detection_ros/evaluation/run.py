@@ -20,9 +20,10 @@ from fewshot_detection_ros.evaluation.results import Evaluation
 from fewshot_detection_ros.evaluation.tally import Tally
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.commands import carry_out
+from fewshot_detection_ros.learning.contents import View
 from fewshot_detection_ros.learning.detector import Detector
 from fewshot_detection_ros.learning.learner import Learner
-from fewshot_detection_ros.learning.memory import Memory, View
+from fewshot_detection_ros.learning.memory import Memory
 from fewshot_detection_ros.learning.model import Model
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.settings import (

@@ -28,6 +28,8 @@ class Rows:
 
     @classmethod
     def join(cls: type[R], parts: Sequence[R]) -> R:
+        if len(parts) == 1:
+            return parts[0]
         return cls(**{n: torch.cat([vars(part)[n] for part in parts]) for n in vars(parts[0])})
 
 

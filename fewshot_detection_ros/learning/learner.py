@@ -11,7 +11,8 @@ from safetensors import SafetensorError
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.learning.memory import Contents, Memory, View
+from fewshot_detection_ros.learning.contents import Contents, View
+from fewshot_detection_ros.learning.memory import Memory
 from fewshot_detection_ros.learning.model import Model, OtherReleaseError, Recipe
 from fewshot_detection_ros.learning.recall import Recall
 from fewshot_detection_ros.learning.training import train

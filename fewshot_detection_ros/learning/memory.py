@@ -8,16 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.learning.contents import (
-    SCHEMA,
-    Box,
-    Contents,
-    DamagedError,
-    Lesson,
-    View,
-)
-
-__all__ = ["FORMAT_VERSION", "Box", "Contents", "Lesson", "Memory", "View"]
+from fewshot_detection_ros.learning.contents import SCHEMA, Contents, DamagedError
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x46534452  # "FSDR"

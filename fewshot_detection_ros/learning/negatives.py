@@ -1,6 +1,6 @@
 """What is not a taught object: the lessons' background, and what the teacher denied."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -12,6 +12,7 @@ from fewshot_detection_ros.boxes import iou, share_inside
 from fewshot_detection_ros.heads.interface import Negatives, Positives, Rows
 from fewshot_detection_ros.learning.candidates import PART
 from fewshot_detection_ros.learning.recall import Recall
+from fewshot_detection_ros.perception.regions import unpack
 
 OFF_OBJECT = 0.4  # IoU
 ON_OBJECT = 0.6
@@ -53,7 +54,7 @@ def background(recall: Recall) -> Background:
     count = BACKGROUND_REGIONS // len(frames)
     parts = []
     for frame in frames:
-        regions, boxes = recall.regions(frame, count), recall.boxes.get(frame, [])
+        regions, boxes = recall.packed_regions(frame)[:count], recall.boxes.get(frame, [])
         objects = [box.xyxy for box in boxes]
         objects += [tuple(sight.region_xyxy.tolist()) for sight in in_use[frame]]
         found, taken = regions.boxes_xyxy.numpy(), np.array(objects, np.float32).reshape(-1, 4)
@@ -67,7 +68,8 @@ def background(recall: Recall) -> Background:
             Background(off.features, off.objectness, off.boxes_xyxy, pictures, apart, cleared)
         )
     joined = Background.join(parts)
-    return joined[torch.randperm(len(joined), generator=torch.Generator().manual_seed(0))]
+    shuffled = joined[torch.randperm(len(joined), generator=torch.Generator().manual_seed(0))]
+    return replace(shuffled, features=unpack(shuffled.features))
 
 
 def _spread(frames: list[int]) -> list[int]:

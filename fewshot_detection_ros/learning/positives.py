@@ -1,19 +1,15 @@
 """From the views of taught objects to what a head learns them from."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TypeVar
-
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import box_iou
 
+from fewshot_detection_ros.boxes import iou
 from fewshot_detection_ros.heads.interface import Positives, Refinements, Supports
 from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
 from fewshot_detection_ros.learning.recall import Recall, Sight
-from fewshot_detection_ros.perception.regions import Regions, unpack
-
-Part = TypeVar("Part", Positives, Refinements, Supports)
+from fewshot_detection_ros.perception.regions import Regions
 
 LOOSE = 0.5  # the median IoU with their regions, under which an object's boxes say only where it is
 REFINED_FROM = 0.3  # IoU
@@ -23,21 +19,47 @@ SUPPORT_REGIONS = 8
 
 def shown_objects(recall: Recall) -> tuple[Positives, Refinements, Supports]:
     """A positive and a support for each view, in the order of `recall.shown`."""
-    targets = _tightened(recall.shown)
-    seen: dict[Sight, tuple[Positives, Refinements, Supports]] = {}
+    shown, targets = recall.shown, _tightened(recall.shown)
+    around, near = {}, {}
     for frame, sights in recall.shown_by_frame().items():
         regions = recall.packed_regions(frame)
         for sight in sights:
-            seen[sight] = _view(
-                sight, regions, recall.labels.index(sight.box.label), targets[sight]
-            )
-    views, refinements, supports = zip(*(seen[sight] for sight in recall.shown), strict=True)
-    return _joined(views), _joined(refinements), _joined(supports)
+            around[sight], near[sight] = _around(regions, sight), _near(regions, targets[sight])
+    classes = torch.tensor([recall.labels.index(sight.box.label) for sight in shown])
+    positives, supports = _views(shown, [around[sight] for sight in shown], classes)
+
+    counts = torch.tensor([len(near[sight]) for sight in shown])
+    refined = Regions.join([near[sight] for sight in shown]).unpacked()
+    targets_xyxy = torch.stack([targets[sight] for sight in shown]).repeat_interleave(counts, dim=0)
+    offsets = offsets_between(refined.boxes_xyxy, targets_xyxy)
+    refinements = Refinements(refined.features, classes.repeat_interleave(counts), offsets)
+    return positives, refinements, supports
 
 
-def _joined(parts: Sequence[Part]) -> Part:
-    whole = type(parts[0]).join(parts)
-    return replace(whole, features=unpack(whole.features))
+def _around(regions: Regions, sight: Sight) -> Regions:
+    """The likeliest regions, and the object's own whatever its rank."""
+    last = SUPPORT_REGIONS - 1
+    return regions[torch.tensor([*range(last), max(sight.region, last)])]
+
+
+def _near(regions: Regions, target_xyxy: Tensor) -> Regions:
+    fits = iou(regions.boxes_xyxy.numpy(), target_xyxy.numpy()[None])
+    return regions[torch.from_numpy(np.flatnonzero(fits >= REFINED_FROM)[:REFINED_A_VIEW])]
+
+
+def _views(
+    sights: list[Sight], around: list[Regions], classes: Tensor
+) -> tuple[Positives, Supports]:
+    regions, shape = Regions.join(around).unpacked(), (len(sights), SUPPORT_REGIONS)
+    places = torch.tensor([min(sight.region, SUPPORT_REGIONS - 1) for sight in sights])
+    own = regions[SUPPORT_REGIONS * torch.arange(len(sights)) + places]
+    pictures = torch.tensor([sight.box.frame for sight in sights])
+    masks = torch.vmap(box_iou)(own.boxes_xyxy[:, None], regions.boxes_xyxy.view(*shape, 4))[:, 0]
+    features, objectness = regions.features.unflatten(0, shape), regions.objectness.view(shape)
+    return (
+        Positives(own.features, own.objectness, classes, torch.ones(len(sights)), pictures),
+        Supports(features, objectness, masks, classes),
+    )
 
 
 def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:
@@ -56,22 +78,3 @@ def _tightened(sights: list[Sight]) -> dict[Sight, Tensor]:
         offsets *= box_iou(found, taught).diagonal().median() >= LOOSE
         tightened.update(zip(own, apply_offsets(found, offsets), strict=True))
     return tightened
-
-
-def _view(
-    sight: Sight, regions: Regions, label: int, target_xyxy: Tensor
-) -> tuple[Positives, Refinements, Supports]:
-    own = regions[torch.tensor([sight.region])]
-    classes, picture = torch.tensor([label]), torch.tensor([sight.box.frame])
-    positive = Positives(own.features, own.objectness, classes, torch.ones(1), picture)
-
-    fits = box_iou(regions.boxes_xyxy, target_xyxy[None])[:, 0]
-    near = regions[torch.where(fits >= REFINED_FROM)[0][:REFINED_A_VIEW]]
-    offsets = offsets_between(near.boxes_xyxy, target_xyxy)
-    refinements = Refinements(near.features, classes.expand(len(near)), offsets)
-
-    last = SUPPORT_REGIONS - 1  # the likeliest regions, and the object's own whatever its rank
-    around = regions[torch.tensor([*range(last), max(sight.region, last)])]
-    mask = box_iou(own.boxes_xyxy, around.boxes_xyxy)
-    support = Supports(around.features[None], around.objectness[None], mask, classes)
-    return positive, refinements, support

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.learning.memory import Box, Contents, Lesson
+from fewshot_detection_ros.learning.contents import Box, Contents, Lesson
 from fewshot_detection_ros.learning.summary import Sights, summarise
 from fewshot_detection_ros.learning.views import decode
 from fewshot_detection_ros.perception.networks import Networks
@@ -49,8 +49,8 @@ class Recall:
                 self.boxes[box.frame].append(box)
         self.shown, self.denied = self._sights(correction=False), self._sights(correction=True)
 
-    def regions(self, frame: int, count: int | None = None) -> Regions:
-        return self.packed_regions(frame)[:count].unpacked()
+    def regions(self, frame: int) -> Regions:
+        return self.packed_regions(frame).unpacked()
 
     def packed_regions(self, frame: int) -> Regions:
         data = self._contents.regions(frame, self.networks.identity)

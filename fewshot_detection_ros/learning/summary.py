@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fewshot_detection_ros.boxes import Array, iou, share_inside
 from fewshot_detection_ros.heads.interface import Rows
-from fewshot_detection_ros.learning.memory import Box, Lesson
+from fewshot_detection_ros.learning.contents import Box, Lesson
 from fewshot_detection_ros.perception.appearance import colours, light, sharpness
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions, pack, unpack

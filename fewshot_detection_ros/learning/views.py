@@ -12,7 +12,7 @@ import numpy as np
 from fewshot_detection_ros.boxes import Array, Detections, clip
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.learning.memory import View
+from fewshot_detection_ros.learning.contents import View
 from fewshot_detection_ros.limits import check_lesson_length, check_picture_size, clean_label
 from fewshot_detection_ros.perception.networks import Networks
 

@@ -10,7 +10,7 @@ from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.commands import Command, carry_out, parse
-from fewshot_detection_ros.learning.memory import View
+from fewshot_detection_ros.learning.contents import View
 from fewshot_detection_ros.learning.watching import Watch
 from fewshot_detection_ros.nodes.lessons import LiveLesson
 

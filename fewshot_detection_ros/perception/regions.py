@@ -1,5 +1,6 @@
 """`Regions`: everything in a picture that might be an object, whatever its class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class Regions:
     def __getitem__(self, rows: Tensor | slice) -> "Regions":
         return Regions(self.boxes_xyxy[rows], self.objectness[rows], self.features[rows])
 
+    @classmethod
+    def join(cls, parts: Sequence["Regions"]) -> "Regions":
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
     def scene(self) -> Tensor:
         """(channels,) a unit vector for the picture as a whole."""
         return torch.nn.functional.normalize(self.features[:SCENE_REGIONS].mean(dim=0), dim=0)
@@ -61,5 +66,6 @@ def pack(features: Tensor) -> Tensor:
 
 
 def unpack(packed: Tensor) -> Tensor:
-    roots = packed.float()
-    return torch.nn.functional.normalize(roots * roots.abs(), dim=-1)
+    roots = packed.to(torch.float32, copy=True)
+    squares = roots.mul_(packed.abs())
+    return torch.nn.functional.normalize(squares, dim=-1, out=squares)

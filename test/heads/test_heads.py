@@ -95,7 +95,7 @@ def test_the_hold_out_narrows_a_kernel_that_is_too_wide(world):
     examples.positives.features[1::2] = world.views(torch.ones(10).long())  # its other side
     between = normalize(world.objects[:1] + world.objects[1:2])
     examples.negatives.features[::7] = normalize(between + 0.1 * world.background(43))
-    assert hold_out.tuned(start, examples).sigma < start.sigma
+    assert hold_out.tuned(start, examples, alike=0).sigma < start.sigma
 
 
 def test_the_metric_shrinks_what_varies_within_an_object(world):
@@ -103,7 +103,7 @@ def test_the_metric_shrinks_what_varies_within_an_object(world):
     examples = world.examples(2, 20, noise=0.02)
     turn, other = world.objects[5], world.objects[6]
     examples.positives.features.add_(torch.linspace(-0.5, 0.5, 40)[:, None] * turn)
-    metric = Metric.fit(examples.positives, examples.negatives, examples.layout)
+    metric = Metric.fit(examples.positives, examples.negatives, examples.layout, alike=1)
     still, turned, changed = metric(world.objects[0] + 0.3 * torch.stack([0 * turn, turn, other]))
     assert (still - turned).norm() < 0.3 * (still - changed).norm()
 

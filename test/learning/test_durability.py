@@ -95,7 +95,8 @@ def test_kills_at_random_moments():
 WRITER = """
 import os, signal, sys
 from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.learning.memory import Memory, View
+from fewshot_detection_ros.learning.contents import View
+from fewshot_detection_ros.learning.memory import Memory
 
 with Memory(sys.argv[1]).changing() as contents:
     contents.forget("mug")

@@ -32,16 +32,19 @@ class FalkonHead:
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "FalkonHead":
         centres = max(settings.centres, CENTRES_A_CLASS * examples.classes)
-        classifier = Classifier.suited_to(likeness(examples.positives, examples.layout), centres)
+        alike = likeness(examples.positives, examples.layout)
+        classifier = Classifier.suited_to(alike, centres)
         if settings.hold_out:
-            classifier = tuned(classifier, examples)
-        return cls.fit(examples, classifier, STRATEGIES[settings.negatives])
+            classifier = tuned(classifier, examples, alike)
+        return cls.fit(examples, alike, classifier, STRATEGIES[settings.negatives])
 
     @classmethod
-    def fit(cls, examples: Examples, classifier: Classifier, strategy: Strategy) -> "FalkonHead":
-        metric = Metric.fit(examples.positives, examples.negatives, examples.layout)
+    def fit(
+        cls, examples: Examples, alike: float, classifier: Classifier, strategy: Strategy
+    ) -> "FalkonHead":
+        metric = Metric.fit(examples.positives, examples.negatives, examples.layout, alike)
         model = strategy(classifier, *metric.on(examples.positives, examples.negatives))
-        return cls(metric, model, fit_refinement(examples))
+        return cls(metric, model, fit_refinement(examples, alike))
 
     def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
         return self.classifier(self.metric(features)).clamp(min=0).tanh()

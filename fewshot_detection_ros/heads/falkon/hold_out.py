@@ -26,7 +26,7 @@ def latest_pictures(positives: Positives) -> Tensor:
     return torch.cat(latest)
 
 
-def tuned(classifier: Classifier, examples: Examples) -> Classifier:
+def tuned(classifier: Classifier, examples: Examples, alike: float) -> Classifier:
     """The classifier that ranks the held-out pictures' regions best, or as given if too few."""
     positives, negatives = examples.positives, examples.negatives
     held = latest_pictures(positives)
@@ -35,7 +35,7 @@ def tuned(classifier: Classifier, examples: Examples) -> Classifier:
         return classifier
     seen = positives[~held_positives], negatives[~held_negatives][:SAMPLE]
     unseen = positives[held_positives], negatives[held_negatives][:SAMPLE]
-    metric = Metric.fit(*seen, examples.layout)
+    metric = Metric.fit(*seen, examples.layout, alike)
     seen, unseen = metric.on(*seen), metric.on(*unseen)
 
     def quality(candidate: Classifier) -> float:

@@ -44,8 +44,9 @@ class Metric:
     directions: Tensor  # (rank, channels): S's leading eigenvectors, scaled by √(their shrinkage)
 
     @classmethod
-    def fit(cls, positives: Positives, negatives: Negatives, layout: Layout) -> "Metric":
-        alike = likeness(positives, layout)
+    def fit(
+        cls, positives: Positives, negatives: Negatives, layout: Layout, alike: float
+    ) -> "Metric":
         parts = torch.lerp(torch.tensor(EMPHASIS_UNLIKE), torch.tensor(EMPHASIS_ALIKE), alike)
         parts = parts / parts.square().mean().sqrt()
         emphasis = parts.repeat_interleave(torch.tensor(layout)).to(positives.features.device)
@@ -57,8 +58,9 @@ class Metric:
         return cls(emphasis, (features.mean(dim=0) + background) / 2, directions)
 
     def __call__(self, features: Tensor) -> Tensor:
-        centred = features * self.emphasis - self.mean
-        return functional.normalize(centred - centred @ self.directions.T @ self.directions)
+        centred = torch.addcmul(-self.mean, features, self.emphasis)
+        whitened = centred.addmm_(centred @ self.directions.T, self.directions, alpha=-1)
+        return functional.normalize(whitened, out=whitened)
 
     def on(self, positives: Positives, negatives: Negatives) -> tuple[Positives, Negatives]:
         return (

@@ -3,18 +3,18 @@
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.heads.falkon.metric import between, likeness
+from fewshot_detection_ros.heads.falkon.metric import between
 from fewshot_detection_ros.heads.interface import Examples
 
 PENALTIES = (30.0, 0.7)
 
 
-def fit_refinement(examples: Examples) -> Tensor:
+def fit_refinement(examples: Examples, alike: float) -> Tensor:
     """(classes, channels, 4): W = Xᵀ (X Xᵀ + λI)⁻¹ Y, the form for fewer rows than channels."""
     refinements, classes = examples.refinements, examples.classes
-    penalty = between(PENALTIES, likeness(examples.positives, examples.layout))
+    penalty = between(PENALTIES, alike)
     weights = refinements.features.new_zeros(classes, refinements.features.shape[1], 4)
-    for label in range(classes):
+    for label in refinements.classes.unique().tolist():
         rows = refinements.classes == label
         x, y = refinements.features[rows], refinements.offsets[rows]
         ridge = penalty * torch.eye(len(x), device=x.device)
