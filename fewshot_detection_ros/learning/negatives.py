@@ -18,6 +18,7 @@ OFF_OBJECT = 0.4  # IoU
 ON_OBJECT = 0.6
 POINTED_OUT = 30.0  # the weight of a negative that the teacher pointed at
 DENIED_IN_A_ROOM = 8
+SAME_VIEW = 0.95  # cosine; two look-alikes in one room reach 0.93
 BACKGROUND_FRAMES = 120
 BACKGROUND_REGIONS = 12_000
 
@@ -80,7 +81,8 @@ def denied_objects(recall: Recall, views: Positives) -> list[Negatives]:
     """What the teacher said is not a taught object.
 
     "That is not the mug" says nothing about any other object. "None of these are mine" denies
-    whatever in the room looks most like a taught view.
+    whatever in the room looks most like a taught view. The teacher's last word counts: to teach
+    the same view afterwards takes the denial back.
     """
     classes = torch.eye(len(recall.labels))
     denied = []
@@ -94,7 +96,13 @@ def denied_objects(recall: Recall, views: Positives) -> list[Negatives]:
         cosines, nearest = (regions.features @ views.features.T).max(dim=1)
         rows = nms(regions.boxes_xyxy, cosines, ON_OBJECT)[:DENIED_IN_A_ROOM]
         denied.append((frame, regions[rows], classes[views.classes[nearest[rows]]]))
-    return [
+    negatives = (
         Negatives(r.features, r.objectness, POINTED_OUT * against, torch.full((len(r),), frame))
         for frame, r, against in denied
-    ]
+    )
+    return [each[~_taught_since(each, views)] for each in negatives]
+
+
+def _taught_since(denied: Negatives, views: Positives) -> Tensor:
+    later = (views.pictures > denied.pictures[:, None]) & (denied.against[:, views.classes] > 0)
+    return (later & (denied.features @ views.features.T > SAME_VIEW)).any(dim=1)

@@ -175,6 +175,17 @@ def test_a_correction_holds_until_it_is_undone(learner, objects):
     assert seen(learner, other_mug=5) == [("mug", 5)]
 
 
+@pytest.mark.parametrize("objects", [Detections.of(cell(7), ["mug"]), Detections.empty()])
+def test_the_teacher_s_last_word_on_a_view_counts(learner, objects):
+    pictures = [picture(seed, other_mug=7) for seed in range(4)]
+    teach(learner, lesson("mug"))
+    learner.correct(learner.study(Frame(each, objects)) for each in pictures)
+    teach(learner, lesson("mug"))
+    assert seen(learner, other_mug=5) == []
+    teach(learner, [Frame(each, Detections.of(cell(7), ["mug"])) for each in pictures])
+    assert seen(learner, other_mug=5) == [("mug", 5)]
+
+
 def test_rename_forget_and_undo(learner):
     for label in ("mug", "ball", "book"):
         teach(learner, lesson(label, 3))
