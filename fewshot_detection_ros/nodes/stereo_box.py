@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
 from vision_msgs.msg import Detection2DArray
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.boxes import Array, Detections, rescaled
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.learning.pairing import Pairer
 from fewshot_detection_ros.msg import LearnerStatus
@@ -24,8 +23,8 @@ from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import DepthSettings, SourceSettings
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.closest import ClosestObject, ClosestSettings
-from fewshot_detection_ros.perception.stereo import stereo_depth_m
 from fewshot_detection_ros.sources import encodings, messages
+from fewshot_detection_ros.sources.pairs import pair_depth_m
 
 
 class StereoBoxNode(ManagedNode):
@@ -97,7 +96,8 @@ class StereoBoxNode(ManagedNode):
         return any((each.node_namespace, each.node_name) not in idle for each in listeners)
 
     def _offer(self, depth_m: Callable[..., Array], *sources: Any) -> None:
-        camera = self._camera("camera_info")
+        info = self._infos.get("camera_info")
+        camera = messages.camera(info) if info else None
         if camera is None and self._source != "stereo":
             # Depth may be smaller than the image, whose size only the image itself can now tell.
             self._image_input = self._image_input or self.image_input(
@@ -108,28 +108,18 @@ class StereoBoxNode(ManagedNode):
         if self._wanted():
             self._worker.offer((sources[0].header, partial(depth_m, *sources), camera))
 
-    def _camera(self, topic: str) -> Camera | None:
-        return messages.camera(self._infos[topic]) if topic in self._infos else None
-
     def _matched_depth_m(self, left: Any, right: Any) -> Array:
-        left_camera, right_camera = self._camera("camera_info"), self._camera("right/camera_info")
-        if left_camera is None or right_camera is None:
+        infos = map(self._infos.get, ("camera_info", "right/camera_info"))
+        if (depth_m := pair_depth_m(left, right, *infos)) is None:
             raise FewshotError("stereo needs a calibrated camera_info and right/camera_info")
-        return stereo_depth_m(
-            encodings.image_rgb(left),
-            encodings.image_rgb(right),
-            left_camera,
-            messages.baseline_m(self._infos["right/camera_info"]),
-            right_camera.cx - left_camera.cx,
-        )
+        return depth_m
 
     def _find(self, frame: tuple[Header, Callable[[], Array], Camera | None]) -> None:
         header, decode, camera = frame
         depth_m = decode()
         box_xyxy = self._closest.find(depth_m, camera)
         if box_xyxy is not None and camera is None and self._images:
-            height, width = encodings.image_rgb(self._images[0]).shape[:2]
-            box_xyxy = box_xyxy * np.tile([width / depth_m.shape[1], height / depth_m.shape[0]], 2)
+            box_xyxy = rescaled(box_xyxy, depth_m.shape, encodings.image_rgb(self._images[0]).shape)
         found = Detections.empty() if box_xyxy is None else Detections.of(box_xyxy, [""])
         self._boxes.publish(detections_message(header, found))
 

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.boxes import Array, Detections, rescaled
 from fewshot_detection_ros.learning.pairing import Pairer
 from fewshot_detection_ros.perception.closest import ClosestObject, ClosestSettings
-from fewshot_detection_ros.perception.stereo import stereo_depth_m
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.bags.topics import TopicFinder
+from fewshot_detection_ros.sources.pairs import pair_depth_m
 
 Stamped = tuple[int, Detections]
 
@@ -53,24 +51,13 @@ class ClosestBoxes:
         add = self._pairer.add_first if topic == self._image else self._pairer.add_second
         return [boxes for pair in add(stamp_ns, message) for boxes in self._from_pair(*pair)]
 
-    def _camera(self, topic: str | None) -> Any:
-        return messages.camera(self._latest[topic]) if topic in self._latest else None
-
     def _from_pair(self, left: Any, right: Any) -> list[Stamped]:
-        camera, right_camera = self._camera(self._info), self._camera(self._right_info)
-        if camera is None or right_camera is None:
-            return []
-        depth_m = stereo_depth_m(
-            encodings.image_rgb(left),
-            encodings.image_rgb(right),
-            camera,
-            messages.baseline_m(self._latest[self._right_info]),
-            right_camera.cx - camera.cx,
-        )
-        return self._boxed(messages.stamp_ns(left.header), depth_m)
+        infos = map(self._latest.get, (self._info, self._right_info))
+        depth_m = pair_depth_m(left, right, *infos)
+        return [] if depth_m is None else self._boxed(messages.stamp_ns(left.header), depth_m)
 
     def _boxed(self, stamp_ns: int, depth_m: Array) -> list[Stamped]:
-        camera = self._camera(self._info)
+        camera = messages.camera(self._latest[self._info]) if self._info in self._latest else None
         box_xyxy = self._closest.find(depth_m, camera)
         if box_xyxy is None:
             return [(stamp_ns, Detections.empty())]
@@ -78,7 +65,7 @@ class ClosestBoxes:
             if self._image not in self._latest:
                 return []
             shape = encodings.image_rgb(self._latest[self._image]).shape
-            box_xyxy = box_xyxy * np.tile(np.divide(shape[:2], depth_m.shape)[::-1], 2)
+            box_xyxy = rescaled(box_xyxy, depth_m.shape, shape)
         return [(stamp_ns, Detections.of(box_xyxy, [""]))]
 
 
