@@ -10,10 +10,13 @@ import torch
 from torch.nn.functional import normalize
 
 from benchmarks.common import seconds, table
+from benchmarks.rig import Client, command_line, ros_context, started, until
 from benchmarks.suites import scratch_learner
 from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.learning.contents import View
 from fewshot_detection_ros.learning.detector import Detector
+from fewshot_detection_ros.learning.learner import Learner
 from fewshot_detection_ros.learning.watching import DEFAULT_FRAMES
 from fewshot_detection_ros.perception.networks import REGIONS, Networks
 from fewshot_detection_ros.perception.regions import Regions
@@ -39,6 +42,25 @@ def lesson(number: int, length: int, channels: int) -> Iterator[View]:
         yield View(jpeg, objects, Detections.empty(), regions.to_bytes())
 
 
+def adding_s(learner: Learner, views: Iterator[View]) -> float:
+    taken = seconds(learner.teach, list(views))
+    learner.undo()
+    return taken
+
+
+def delivery_s(learner: Learner) -> float:
+    """From the start of a `learner` process until a `detector` process uses its model."""
+    keep_dds_on_loopback()
+    with (
+        started(command_line("detector", "/scale")),
+        ros_context() as context,
+        Client(context, "/scale") as client,
+    ):
+        until(lambda: client.count_subscribers("/scale/model"))
+        with started(command_line("learner", "/scale", memory=learner.memory.folder)):
+            return seconds(client.wait_for_model, learner.model().version)
+
+
 def measure(networks: Networks, objects: int, length: int) -> tuple[list[object], Detector]:
     channels = sum(networks.layout)
     with scratch_learner(on=networks) as learner:
@@ -47,10 +69,12 @@ def measure(networks: Networks, objects: int, length: int) -> tuple[list[object]
                 views = lesson(number, length, channels)
                 contents.add_lesson(views, networks.identity, correction=False)
         learner.retrain()
-        adding = seconds(learner.teach, list(lesson(objects, DEFAULT_FRAMES, channels)))
-        model = learner.model()
+        adding = median(
+            adding_s(learner, lesson(objects, DEFAULT_FRAMES, channels)) for _ in range(5)
+        )
+        model, delivering = learner.model(), delivery_s(learner)
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    row = [objects, objects * length, adding, len(model.to_bytes()) / 1e6, peak_gb]
+    row = [objects, objects * length, adding, len(model.to_bytes()) / 1e6, delivering, peak_gb]
     return row, Detector(networks, model)
 
 
@@ -65,6 +89,7 @@ def main() -> None:
             "Frames",
             "Last frame to new model (s)",
             "Model (MB)",
+            "Learner's start to detector, over DDS (s)",
             "Peak (GB)",
             "Detect (ms)",
         ],

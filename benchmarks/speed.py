@@ -1,8 +1,8 @@
 """Time and accuracy beside stock OWL-ViT in transformers, measured in turns in one run."""
 
-import time
 from collections.abc import Iterator, Sequence
 from statistics import median
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -12,9 +12,9 @@ from transformers import OwlViTForObjectDetection, OwlViTProcessor
 from benchmarks.common import seconds, table
 from benchmarks.suites import (
     INSTANCE_SETS,
+    CachedNetworks,
     frames,
     map50,
-    networks,
     scratch_learner,
     taught,
     thinned,
@@ -23,7 +23,7 @@ from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.learning.detector import Detector
-from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks import Networks, runtime
 from fewshot_detection_ros.settings import NetworkSettings
 
 PICTURES = 20
@@ -80,63 +80,76 @@ class Stock:
         return results
 
 
+def runtimes(kind: type[Networks]) -> dict[str, Networks]:
+    """The default, the one for processors that our kernels do not serve, and the exact one."""
+    default = kind(NetworkSettings(device="cpu"))
+    with mock.patch.object(runtime, "libraries", dict):
+        portable = kind(NetworkSettings(device="cpu"))
+    exact = kind(NetworkSettings(device="cpu", precision="fp32"))
+    return {"int8": default, "int8 on ONNX Runtime": portable, "fp32": exact}
+
+
 @torch.no_grad()
 def main() -> None:
-    stock, ours = Stock(), Networks(NetworkSettings(device="cpu"))
-    exact = Networks(NetworkSettings(device="cpu", precision="fp32"))
-    lesson, test = frames("clutter/teach.json"), frames("clutter/test.json")
-    with scratch_learner(on=ours) as learner:
-        start = time.perf_counter()
-        model = learner.teach(learner.study_all(lesson)).model
-        teaching = (time.perf_counter() - start) / len(lesson)
-        training = seconds(learner.retrain)
-
-    fast, slow = Detector(ours, model), Detector(exact, model)
-    turns = []
-    for frame in thinned(test, 12):
-        image_rgb, pixels = frame.image_rgb, stock.pixels(frame.image_rgb)
-        runs = (stock.image_pass, pixels), (slow.detect, image_rgb), (fast.detect, image_rgb)
-        turns.append([seconds(*run) for run in (*runs, (ours, image_rgb))])
-    times = [*map(median, zip(*turns, strict=True)), teaching]
-    names = (
-        "Stock image pass",
-        "`detect`, fp32",
-        "`detect`, int8",
-        "Of that, the networks",
-        "`teach`",
-    )
-    rows = (
-        [name, f"{1000 * t:.0f}", f"{times[0] / t:.2f}×"]
-        for name, t in zip(names, times, strict=True)
-    )
-    table("A picture of `clutter`", ["", "ms", "Faster than stock"], rows)
-    print(f"\nTraining on cached features: {training:.1f} s", flush=True)
-
+    stock, lesson, test = Stock(), frames("clutter/teach.json"), frames("clutter/test.json")
+    table("A picture of `clutter`", ["", "ms", "Faster than stock"], times(stock, lesson, test))
     table("mAP50 beside stock OWL-ViT", ["", "Image-guided", "Text prompts", "Ours"], beside(stock))
-    table("mAP50 on `clutter`", ["Taught in", "Detected in int8", "In fp32"], across(lesson, test))
+    cached = runtimes(CachedNetworks)
+    models = ((name, taught(lesson, on=each)) for name, each in cached.items())
+    table(
+        "mAP50 on `clutter`, by the runtime that detects",
+        ["Taught in", *cached],
+        ([name, *(map50(model, test, on) for on in cached.values())] for name, model in models),
+    )
+
+
+def times(stock: Stock, lesson: Sequence[Frame], test: Sequence[Frame]) -> list[list[object]]:
+    ours = runtimes(Networks)
+    with scratch_learner(on=ours["int8"]) as learner:
+        teaching = seconds(learner.teach, learner.study_all(lesson)) / len(lesson)
+        model = learner.model()
+    labels, (examples, words) = queries(stock, "clutter")
+    detectors = {name: Detector(each, model) for name, each in ours.items()}
+
+    def turn(frame: Frame) -> dict[str, float]:
+        return {
+            "Stock image pass": seconds(stock.image_pass, stock.pixels(frame.image_rgb)),
+            "Stock, image-guided": seconds(stock.detect, frame, [examples], labels),
+            "Stock, text prompts": seconds(stock.detect, frame, [words], labels),
+            **{
+                f"`detect`, {name}": seconds(each.detect, frame.image_rgb)
+                for name, each in detectors.items()
+            },
+            "The networks alone, int8": seconds(ours["int8"], frame.image_rgb),
+        }
+
+    turns = [turn(frame) for frame in thinned(test, PICTURES)]
+    medians = {name: median(each[name] for each in turns) for name in turns[0]}
+    return [
+        [name, f"{1000 * taken:.0f}", f"{medians['Stock image pass'] / taken:.2f}×"]
+        for name, taken in (medians | {"`teach`, int8": teaching}).items()
+    ]
+
+
+def queries(stock: Stock, name: str) -> tuple[list[str], list[Tensor]]:
+    """A set's labels, and for each its first example, then a phrase."""
+    examples = {frame.objects.labels[0]: frame for frame in reversed(frames(f"{name}/teach.json"))}
+    labels = sorted(examples)
+    words = [SPELT_OUT.get(label, label) for label in labels]
+    suffix = " playing card" if name == "cards" else ""
+    return labels, [
+        torch.stack([stock.image_query(examples[label]) for label in labels]),
+        stock.text_queries([f"a photo of a {word}{suffix}" for word in words]),
+    ]
 
 
 def beside(stock: Stock) -> Iterator[list[object]]:
     for name in INSTANCE_SETS:
         lesson, test = frames(f"{name}/teach.json"), thinned(frames(f"{name}/test.json"), PICTURES)
-        examples = {frame.objects.labels[0]: frame for frame in reversed(lesson)}
-        labels = sorted(examples)
-        words = [SPELT_OUT.get(label, label) for label in labels]
-        suffix = " playing card" if name == "cards" else ""
-        queries = [
-            torch.stack([stock.image_query(examples[label]) for label in labels]),
-            stock.text_queries([f"a photo of a {word}{suffix}" for word in words]),
-        ]
-        found = zip(*(stock.detect(frame, queries, labels) for frame in test), strict=True)
+        labels, asked = queries(stock, name)
+        found = zip(*(stock.detect(frame, asked, labels) for frame in test), strict=True)
         theirs = (100 * average_precisions(test, each).mean_ap50 for each in found)
         yield [f"`{name}`", *theirs, map50(taught(lesson), test)]
-
-
-def across(lesson: Sequence[Frame], test: Sequence[Frame]) -> Iterator[list[object]]:
-    for precision in ("auto", "fp32"):
-        model = taught(lesson, on=networks(precision))
-        scores = (map50(model, test, networks(other)) for other in ("auto", "fp32"))
-        yield [precision.replace("auto", "int8"), *scores]
 
 
 if __name__ == "__main__":

@@ -45,8 +45,8 @@ class CachedNetworks(Networks):
 
 
 @cache
-def networks(precision: str = "auto") -> Networks:
-    return CachedNetworks(NetworkSettings(precision=precision))
+def networks() -> Networks:
+    return CachedNetworks(NetworkSettings())
 
 
 def frames(name: str) -> Sequence[Frame]:
