@@ -1,4 +1,4 @@
-// What Python calls. Threads share the work out by tiles of tokens.
+// The entry point. Threads share the work out by tiles of tokens.
 #include "block.h"
 
 typedef struct {

@@ -2,6 +2,8 @@
 // Each comes for AVX2 and for AVX-512 VNNI. The sums are exact, so the two give the same results.
 #pragma once
 
+#include <string.h>
+
 #include "floats.h"
 
 enum {
@@ -23,6 +25,12 @@ static void short_products(const int16_t *rows, int length, const int16_t *panel
 // The sums stay in registers only if these loops are unrolled, and compiled apart from the callers.
 #define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; i++)
 #define APART __attribute__((noinline))
+
+static inline int32_t four_bytes(const void *from) {
+  int32_t all_four;
+  memcpy(&all_four, from, sizeof all_four);
+  return all_four;
+}
 
 #ifdef __AVX512VNNI__
 #include "products_avx512.h"

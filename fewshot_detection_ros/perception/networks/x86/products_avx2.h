@@ -7,9 +7,7 @@ typedef uint16_t ShortSums __attribute__((vector_size(32)));
 typedef int32_t LongSums __attribute__((vector_size(32)));
 
 static inline Integers read_32(const void *from) { return _mm256_loadu_si256(from); }
-static inline Integers repeat_4(const void *from) {
-  return _mm256_broadcastd_epi32(_mm_loadu_si32(from));
-}
+static inline Integers repeat_4(const void *from) { return _mm256_set1_epi32(four_bytes(from)); }
 
 APART static void add_byte_products(const uint8_t bytes[STRIP][GROUP], const float steps[STRIP],
                                     const int8_t *weights, const int16_t *weight_sums,

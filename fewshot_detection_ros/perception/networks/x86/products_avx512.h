@@ -2,9 +2,7 @@
 // so each token has two sums, which take turns.
 #pragma once
 
-static inline __m512i repeat_4(const void *from) {
-  return _mm512_broadcastd_epi32(_mm_loadu_si32(from));
-}
+static inline __m512i repeat_4(const void *from) { return _mm512_set1_epi32(four_bytes(from)); }
 
 static inline __m512 together(const __m512i sums[2]) {
   return _mm512_cvtepi32_ps(_mm512_add_epi32(sums[0], sums[1]));
