@@ -66,6 +66,5 @@ def pack(features: Tensor) -> Tensor:
 
 
 def unpack(packed: Tensor) -> Tensor:
-    roots = packed.to(torch.float32, copy=True)
-    squares = roots.mul_(packed.abs())
+    squares = packed.short().mul_(packed.abs()).float()
     return torch.nn.functional.normalize(squares, dim=-1, out=squares)
