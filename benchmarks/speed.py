@@ -106,7 +106,8 @@ def main() -> None:
 def times(stock: Stock, lesson: Sequence[Frame], test: Sequence[Frame]) -> list[list[object]]:
     ours = runtimes(Networks)
     with scratch_learner(on=ours["int8"]) as learner:
-        teaching = seconds(learner.teach, learner.study_all(lesson)) / len(lesson)
+        views = list(learner.study_all(lesson))
+        training = seconds(learner.teach, views)
         model = learner.model()
     labels, (examples, words) = queries(stock, "clutter")
     detectors = {name: Detector(each, model) for name, each in ours.items()}
@@ -121,13 +122,14 @@ def times(stock: Stock, lesson: Sequence[Frame], test: Sequence[Frame]) -> list[
                 for name, each in detectors.items()
             },
             "The networks alone, int8": seconds(ours["int8"], frame.image_rgb),
+            "`teach`, int8": seconds(learner.study, frame) + training / len(lesson),
         }
 
     turns = [turn(frame) for frame in thinned(test, PICTURES)]
     medians = {name: median(each[name] for each in turns) for name in turns[0]}
     return [
         [name, f"{1000 * taken:.0f}", f"{medians['Stock image pass'] / taken:.2f}×"]
-        for name, taken in (medians | {"`teach`, int8": teaching}).items()
+        for name, taken in medians.items()
     ]
 
 
