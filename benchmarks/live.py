@@ -11,7 +11,7 @@ from benchmarks.common import table
 from benchmarks.handheld_camera import live_pipeline, on_the_object, paced, to_and_fro
 from benchmarks.rig import until
 
-ROUNDS = 3  # of the 171 test frames, alternately forwards and backwards
+ROUNDS = 20  # of the 171 test frames, to and fro; a few would depend on which the networks get
 WARM_UP_FRAMES = 60
 IDLE_S = 10
 
