@@ -1,4 +1,4 @@
-"""A CUDA graph for a camera's frames. At batch 1, launching the kernels outlasts running them."""
+"""A CUDA graph for a camera's frames. At batch 1, launching kernels can outlast running them."""
 
 import torch
 from torch import Tensor
