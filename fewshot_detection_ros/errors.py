@@ -13,6 +13,11 @@ class OutOfMemoryError(FewshotError):
     """The device had no room for it. The same may well succeed later."""
 
 
+def first_line(error: BaseException) -> str:
+    """Libraries go on for pages, after the line that names the cause."""
+    return str(error).strip().partition("\n")[0]
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """torch's own class for it covers only its CUDA allocator, and not the CPU's or cuBLAS's."""
     words = f"{type(error).__name__} {error}".lower()

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import fewshot_detection_ros
 from fewshot_detection_ros.doctor import Finding
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.errors import FewshotError, first_line
 from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.settings import NetworkSettings
@@ -22,7 +22,7 @@ def libraries() -> Iterator[Finding]:
         try:
             versions.append(f"{name} {import_module(name).__version__}")
         except Exception as error:  # builds that do not suit each other fail in many ways
-            yield Finding("fault", "libraries", f"{name} cannot be imported: {_one_line(error)}")
+            yield Finding("fault", "libraries", f"{name} cannot be imported: {first_line(error)}")
             return
     try:
         import_module("torch").zeros(1).numpy()
@@ -40,7 +40,7 @@ def ros() -> Iterator[Finding]:
         try:
             import_module(name)
         except ImportError as error:
-            text = f"{_one_line(error)}, so the nodes cannot run; source ROS and the workspace"
+            text = f"{first_line(error)}, so the nodes cannot run; source ROS and the workspace"
             yield Finding("warning", "ROS", text)
             return
     if not hasattr(import_module("vision_msgs.msg"), "LabelInfo"):
@@ -90,7 +90,3 @@ def memory(folder: str) -> Iterator[Finding]:
         yield Finding("ok", "memory", f"{edits.summary(Memory(folder).history())}, in {folder}")
     except FewshotError as error:
         yield Finding("fault", "memory", str(error))
-
-
-def _one_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import check_lesson_length
-from fewshot_detection_ros.memory.lessons import StoredFrame, digest_of, stored_boxes
+from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, digest_of, stored_boxes
 
 SPOOLED_BYTES = 64 << 20
 
@@ -29,7 +29,8 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(SPOOLED_BYTES)  # noqa: SIM115 (see __exit__)
         self._index: list[tuple[View, int, int, int]] = []  # with its blobs' start and sizes
-        self._rows_by_picture: dict[str, list[int]] = {}
+        self._picture_rows: dict[str, int] = {}
+        self._frame_rows: dict[tuple[str, tuple[StoredBox, ...]], int] = {}
 
     def __enter__(self) -> "Spool":
         return self
@@ -55,7 +56,7 @@ class Spool:
                 f"cannot hold the lesson in {tempfile.gettempdir()}: {error}"
             ) from error
         picture = digest_of(view.jpeg)
-        self._rows_by_picture.setdefault(picture, []).append(len(self))
+        self._picture_rows.setdefault(picture, len(self))
         self._index.append((replace(view, jpeg=b"", regions=b""), start, *sizes))
         return picture
 
@@ -63,16 +64,17 @@ class Spool:
         """Takes in one whole lesson."""
         frames: list[StoredFrame] = []
         for view in views:
-            boxes = stored_boxes(view.objects, view.ignored)
-            frames.append(StoredFrame(len(frames), self.append(view), boxes))
+            picture, boxes = self.append(view), stored_boxes(view.objects, view.ignored)
+            self._frame_rows.setdefault((picture, boxes), len(self) - 1)
+            frames.append(StoredFrame(len(frames), picture, boxes))
             check_lesson_length(len(frames))
         if not frames:
             raise FewshotError("the lesson has no frames")
         return tuple(frames)
 
     def view_of(self, frame: StoredFrame) -> View | None:
-        views = (self[row] for row in self._rows_by_picture.get(frame.picture, []))
-        return next((v for v in views if stored_boxes(v.objects, v.ignored) == frame.boxes), None)
+        row = self._frame_rows.get((frame.picture, frame.boxes))
+        return None if row is None else self[row]
 
     def pictures(self) -> Iterator[bytes]:
-        return (self[rows[0]].jpeg for rows in self._rows_by_picture.values())
+        return (self[row].jpeg for row in self._picture_rows.values())

@@ -24,11 +24,15 @@ def header_message(stamp_ns: int, frame_id: str) -> Header:
     return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
 
 
-def image_message(header: Header, image_rgb: Array) -> Image:
-    height, width = image_rgb.shape[:2]
-    data = array("B", image_rgb.tobytes())
+def image_message(header: Header, pixels: Array, encoding: str = "rgb8") -> Image:
+    height, width = pixels.shape[:2]
     return Image(
-        header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
+        header=header,
+        height=height,
+        width=width,
+        encoding=encoding,
+        step=pixels[0].nbytes,
+        data=array("B", pixels.tobytes()),
     )
 
 

@@ -1,6 +1,5 @@
 """`DepthInput`: the subscriptions that give a node depth, aligned with its camera's pictures."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from tf2_msgs.msg import TFMessage
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
+from fewshot_detection_ros.sources.topic_names import without_transport
 
 TRANSFORMS = QoSProfile(depth=100)
 STATIC_TRANSFORMS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -65,8 +65,7 @@ class DepthInput:
         """Unless it is remapped itself, it lies beside the depth topic, as drivers publish it."""
         if self._is_remapped("depth/camera_info") or not self._is_remapped(source):
             return "depth/camera_info"
-        depth_topic = self._node.resolve_topic_name(source)
-        depth_topic = re.sub(r"/(compressed|compressedDepth|zstd)$", "", depth_topic)
+        depth_topic = without_transport(self._node.resolve_topic_name(source))
         return f"{depth_topic.rpartition('/')[0]}/camera_info"
 
     def _is_remapped(self, topic: str) -> bool:

@@ -10,6 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.sources.topic_names import is_own_picture
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -130,7 +131,7 @@ class Input:
                 for topic, kinds in self._node.get_topic_names_and_types()
                 if wanted in kinds
                 and self._node.count_publishers(topic)
-                and not topic.endswith(("/debug_image", "/teacher_image"))
+                and not is_own_picture(topic)
             ]
             remedy = (
                 f"remap it, perhaps to {', '.join(others[:5])}"

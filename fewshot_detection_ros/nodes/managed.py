@@ -16,11 +16,12 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.errors import FewshotError, first_line
 from fewshot_detection_ros.nodes.health import Health
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.settings import NodeSettings
+from fewshot_detection_ros.sources.topic_names import without_transport
 
 T = TypeVar("T")
 
@@ -90,7 +91,7 @@ class ManagedNode(LifecycleNode):
     ) -> Input:
         """Names follow image_transport. A topic remapped straight to a compressed one works too."""
         resolved = self.resolve_topic_name(topic)
-        if resolved.endswith(("/compressed", "/compressedDepth", "/zstd")):
+        if resolved != without_transport(resolved):
             return self.input(CompressedImage, topic, on_message, qos)
         if transport == "raw":
             return self.input(Image, topic, on_message, qos)
@@ -133,7 +134,7 @@ class ManagedNode(LifecycleNode):
         if isinstance(error, FewshotError):
             return str(error)
         self.get_logger().error("".join(traceback.format_exception(error)))
-        return f"{type(error).__name__}: {error}".splitlines()[0]
+        return f"{type(error).__name__}: {first_line(error)}"
 
     def complain(self, error: Exception) -> None:
         self.health.refuse(self.explain(error))

@@ -1,7 +1,6 @@
 """`MaskOutput`: the detector's `masks`, from a network that is loaded when it is first wanted."""
 
 import time
-from array import array
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +9,7 @@ from std_msgs.msg import Header
 
 from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.settings import MaskSettings, NetworkSettings
@@ -56,15 +56,4 @@ class MaskOutput:
         for row in np.argsort(found.scores, kind="stable").tolist():
             if mask := found.mask(row):
                 mask.paint(numbers, row + 1)
-        height, width = numbers.shape
-        data = array("B", numbers.tobytes())
-        self._masks.publish(
-            Image(
-                header=header,
-                height=height,
-                width=width,
-                encoding="mono16",
-                step=2 * width,
-                data=data,
-            )
-        )
+        self._masks.publish(image_message(header, numbers, "mono16"))

@@ -20,6 +20,7 @@ from fewshot_detection_ros.nodes.depth import STATIC_TRANSFORMS
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import CAMERA_INFO, DISPARITY, IMAGES
+from fewshot_detection_ros.sources.topic_names import is_own_picture
 
 KINDS = {
     IMAGES[0]: Image,
@@ -28,7 +29,6 @@ KINDS = {
     CAMERA_INFO: CameraInfo,
     "tf2_msgs/msg/TFMessage": TFMessage,
 }
-OUR_OWN = ("/debug_image", "/teacher_image")
 DISCOVERY_S, FIRST_MESSAGE_S = 3.5, 4.0  # DDS repeats a lost announcement after 3 s
 
 
@@ -78,7 +78,7 @@ class Survey:
         return {
             topic: kind
             for topic, kind in published.items()
-            if not topic.endswith(OUR_OWN)
+            if not is_own_picture(topic)
             and not (kind == IMAGES[1] and topic.rpartition("/")[0] in published)
         }
 

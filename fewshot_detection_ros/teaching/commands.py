@@ -70,14 +70,15 @@ def parse(text: str, known_labels: Iterable[str] = ()) -> Command:
     sentence = " ".join(text.split()).rstrip(".!,。 ")
     if sentence.isupper():  # some recognisers write nothing but capitals
         sentence = sentence.lower()
+    is_question = sentence.endswith("?")
     for kind, form in _FORMS:
-        if (match := _said(form, sentence)) is None:
+        if (is_question and kind != "where") or (match := _said(form, sentence)) is None:
             continue
         if "label" not in match.groupdict():
             return Command(kind)
         if match["label"].lower() not in _NOT_A_NAME:
             return Command(kind, clean_label(match["label"])).resolve(known_labels)
-    match = _said(_BARE_NAME, sentence)
+    match = None if is_question else _said(_BARE_NAME, sentence)
     if match and (label := _as_taught(match["label"], known_labels)):
         return Command("teach", label)
     raise LessonError(
@@ -88,8 +89,6 @@ def parse(text: str, known_labels: Iterable[str] = ()) -> Command:
 
 
 def _said(form: str, sentence: str) -> re.Match[str] | None:
-    if sentence.endswith("?") and not form.startswith("where"):
-        return None
     return re.fullmatch(f"{_OPENING}(?:{form}){_CLOSING}", sentence, re.IGNORECASE)
 
 

@@ -10,7 +10,12 @@ from types import MappingProxyType
 
 from safetensors import SafetensorError
 
-from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError, is_out_of_memory
+from fewshot_detection_ros.errors import (
+    FewshotError,
+    OutOfMemoryError,
+    first_line,
+    is_out_of_memory,
+)
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.limits import named
 from fewshot_detection_ros.memory import catalogue, edits
@@ -97,11 +102,7 @@ class Learner:
         return Outcome(draft.message, draft.history.version)
 
     def retrain(self) -> Outcome:
-        with Spool() as spool:
-            history = self._change(edits.retrain, spool).history
-        return Outcome(
-            f"Trained {history.recipe.head} on {named(history.objects)}.", history.version
-        )
+        return self.apply(edits.retrain)
 
     def model(self) -> Model:
         """The memory's own if that suits this learner, or else one trained and not stored."""
@@ -195,7 +196,7 @@ class Learner:
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise OutOfMemoryError(f"out of memory on {device}; nothing was changed") from error
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise FewshotError(
                 f"learning failed on {device}, and nothing was changed: {cause}"
             ) from error

@@ -10,7 +10,7 @@ import huggingface_hub
 import torch
 from safetensors import SafetensorError, safe_open
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.errors import FewshotError, first_line
 
 WEIGHTS = "model.safetensors"
 REVISIONS = {  # so that two computers agree, whenever each downloaded them
@@ -60,7 +60,7 @@ def _downloaded(name: str) -> Path:
         revision = Path(folder)
         huggingface_hub.hf_hub_download(name, WEIGHTS, revision=revision.name)
     except Exception as error:  # the hub's client raises many unrelated kinds
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise FewshotError(f"{name} is not a folder and cannot be downloaded: {reason}") from error
     return revision
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from fewshot_detection_ros.errors import is_out_of_memory
+from fewshot_detection_ros.errors import first_line, is_out_of_memory
 
 DRIVER_FILES = ("/dev/nvidia0", "/proc/driver/nvidia/gpus", "/etc/nv_tegra_release")
 
@@ -17,7 +17,7 @@ def gpu_fault() -> str:
             (torch.ones(1, device="cuda") + 1).item()  # a build may lack kernels for this GPU
         except RuntimeError as error:
             if not is_out_of_memory(error):
-                return _advice(str(error).strip().partition("\n")[0])
+                return _advice(first_line(error))
         return ""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if is_hidden or not any(Path(name).exists() for name in DRIVER_FILES):

@@ -1,7 +1,7 @@
 """Which of a network pass's boxes are objects that were already known."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,13 +17,19 @@ REMEMBERED_PASSES = 3  # an object that the networks miss for longer comes back 
 @dataclass(eq=False)
 class Identity:
     track_id: int
-    label: str
-    score: float
+    seen: Detections  # its row of the networks' result
     track: Track
     passes_seen: int = 1
     passes_missed: int = 0
     believed: bool = True  # otherwise it is only remembered, in case the networks find it again
-    seen: Detections = field(default_factory=Detections.empty)  # its row of the networks' result
+
+    @property
+    def label(self) -> str:
+        return str(self.seen.labels[0])
+
+    @property
+    def score(self) -> float:
+        return float(self.seen.scores[0])
 
     def mask_at(self, box_xyxy: Array) -> Mask | None:
         mask = self.seen.mask(0)
@@ -45,14 +51,14 @@ class Identities:
         earlier = _pair(found.labels, boxes_of(tracks), self._known)
         seen = []
         for row, track in enumerate(tracks):
-            label, score, own = found.labels[row], float(found.scores[row]), found[row : row + 1]
+            own = found[row : row + 1]
             if (one := earlier.get(row)) is None:
-                seen.append(Identity(next(self._new_ids), label, score, track, seen=own))
+                seen.append(Identity(next(self._new_ids), own, track))
                 continue
             # A track begun on a half-hidden object may have been lost where the older one held.
             if track.frames_hidden and one.believed and not one.track.frames_hidden:
                 track = one.track
-            seen.append(Identity(one.track_id, label, score, track, one.passes_seen + 1, seen=own))
+            seen.append(Identity(one.track_id, own, track, one.passes_seen + 1))
 
         missed = [one for one in self._known if one not in earlier.values()]
         for one in missed:

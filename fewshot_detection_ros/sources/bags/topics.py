@@ -12,6 +12,7 @@ from fewshot_detection_ros.sources.bags import realsense
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import BOXES, CAMERA_INFO, DISPARITY, IMAGES, TEXT
 from fewshot_detection_ros.sources.encodings import is_depth
+from fewshot_detection_ros.sources.topic_names import is_called, is_own_picture, without_transport
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,16 @@ class TopicFinder:
 
     def teacher_box(self) -> str | None:
         def fits(topic: str) -> bool:
-            return _is_called(topic, "teacher_box") or self._labelled(topic) is False
+            return is_called(topic, "teacher_box") or self._labelled(topic) is False
 
         return self._find("teacher_box", (BOXES,), fits, lambda name: "teacher_box" in name)
 
     def command(self) -> str | None:
-        return self._find("command", (TEXT,), lambda topic: _is_called(topic, "command"))
+        return self._find("command", (TEXT,), lambda topic: is_called(topic, "command"))
 
     def truth(self) -> str | None:
         def fits(topic: str) -> bool:  # a detector is not scored against its own recorded output
-            return not _is_called(topic, "detections") and self._labelled(topic) is True
+            return not is_called(topic, "detections") and self._labelled(topic) is True
 
         return self._find("truth", (BOXES,), fits, lambda name: "teacher_box" not in name)
 
@@ -100,7 +101,7 @@ class TopicFinder:
     def called(self, name: str) -> str | None:
         """The topic of that name nearest to the root, such as /tf."""
         return min(
-            (each for each in self._bag.types if _is_called(each, name)), key=len, default=None
+            (each for each in self._bag.types if is_called(each, name)), key=len, default=None
         )
 
     def static_transforms(self) -> list[str]:
@@ -132,7 +133,7 @@ class TopicFinder:
         found = [topic for topic in sorted(bag.types) if bag.types[topic] in types and fits(topic)]
         by_source: dict[str, str] = {}  # the raw one, which sorts first, or else one of its copies
         for topic in found:
-            by_source.setdefault(re.sub(r"/(compressed|compressedDepth|zstd)$", "", topic), topic)
+            by_source.setdefault(without_transport(topic), topic)
         found = list(by_source.values())
         for preferred in preferences:
             found = list(filter(preferred, found)) or found
@@ -151,8 +152,7 @@ class TopicFinder:
         return self._bag.message(next(self._bag.records([topic])))
 
     def _is_picture(self, topic: str) -> bool:
-        drawn = _is_called(topic, "debug_image") or _is_called(topic, "teacher_image")
-        return not drawn and not self._is_depth(topic)
+        return not is_own_picture(topic) and not self._is_depth(topic)
 
     def _is_depth(self, topic: str) -> bool:
         return is_depth(self._first(topic), named_so="depth" in topic.lower())
@@ -168,7 +168,3 @@ class TopicFinder:
 def _namespace(topic: str) -> str:
     """The RealSense Viewer keeps a stream's calibration one level further down."""
     return topic[: topic.rfind("/") + 1].removesuffix("info/" if realsense.is_stream(topic) else "")
-
-
-def _is_called(topic: str, name: str) -> bool:
-    return topic.rpartition("/")[2] == name

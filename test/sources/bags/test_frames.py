@@ -19,7 +19,9 @@ def storage(path):
 
 
 def test_every_picture_comes_in_order(recording, form):
-    path = recording.images(range(5)).depth(range(5)).images(range(5), "/debug_image").save(form)
+    for our_own in ("/debug_image", "/teacher_image/compressed", "/robot/masks"):
+        recording.images(range(5), our_own)
+    path = recording.images(range(5)).depth(range(5)).save(form)
     frames = list(read_frames(path))
     assert [frame.name for frame in frames] == [f"{path}#{index}" for index in range(5)]
     assert [frame.stamp_ns for frame in frames] == list(map(recording.stamp_ns, range(5)))
