@@ -9,9 +9,13 @@ find_package(vision_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   action/Demonstrate.action
-  msg/LearnerStatus.msg msg/Model.msg msg/TaughtLesson.msg msg/TaughtObject.msg
-  srv/Correct.srv srv/Detect.srv srv/Forget.srv srv/ListLessons.srv srv/ListObjects.srv
-  srv/Locate.srv srv/Rebox.srv srv/Remove.srv srv/Rename.srv srv/Show.srv srv/Teach.srv
+  msg/LabelledBox.msg msg/LearnerStatus.msg msg/LessonFeedback.msg msg/Model.msg
+  msg/ObjectSummary.msg msg/Sighting.msg msg/TaughtFrame.msg msg/TaughtLesson.msg
+  msg/TaughtObject.msg
+  srv/Correct.srv srv/Detect.srv srv/DropSighting.srv srv/Forget.srv srv/GetPicture.srv
+  srv/GetSighting.srv srv/Instruct.srv srv/ListFrames.srv srv/ListLessons.srv srv/ListObjects.srv
+  srv/ListSightings.srv srv/Locate.srv srv/Overview.srv srv/Pack.srv srv/Pick.srv srv/Rebox.srv
+  srv/Remove.srv srv/Rename.srv srv/Show.srv srv/Teach.srv
   DEPENDENCIES sensor_msgs vision_msgs)
 
 install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME}
@@ -41,7 +45,7 @@ function(install_executable name module destination)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/executables/${name} DESTINATION ${destination})
 endfunction()
 
-foreach(node detector learner pipeline replay stereo_box)
+foreach(node console detector learner pipeline replay stereo_box)
   install_executable(${node} nodes.${node} lib/${PROJECT_NAME})
 endforeach()
 install_executable(fewshot cli bin)

@@ -8,9 +8,12 @@ BUILT_FROM := CMakeLists.txt package.xml pyproject.toml requirements.txt setup.p
 	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*) \
 	$(KERNELS)
 
-.PHONY: install demo test lint resolve bench
+.PHONY: install console demo test lint resolve bench
 
 install: $(INSTALLED)
+
+console: install
+	$(BIN)/fewshot console
 
 demo: install
 	$(BIN)/fewshot demo

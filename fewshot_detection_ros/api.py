@@ -14,7 +14,7 @@ from fewshot_detection_ros.detection.sequence import FrameByFrame
 from fewshot_detection_ros.detection.verdicts import Verdicts
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import clean_label, counted
-from fewshot_detection_ros.memory import backups
+from fewshot_detection_ros.memory import backups, jpeg
 from fewshot_detection_ros.memory.catalogue import LessonEntry
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.edits import Outcome
@@ -185,7 +185,7 @@ class ObjectDetector:
         return [sighting for sighting in self._queue.sightings() if sighting.label in objects]
 
     def picture_of(self, sighting: Sighting) -> Array:
-        return self._queue.picture(sighting)
+        return jpeg.decode(self._queue.jpeg(sighting.id))
 
     def answer(self, sighting: Sighting, right: bool | None) -> Outcome | None:
         """A right sighting becomes a lesson, and a wrong one a correction. None only drops it."""
@@ -193,7 +193,7 @@ class ObjectDetector:
         if right is not None:
             command = Command("teach" if right else "not", self._taught(sighting.label))
             outcome = self._show(self.picture_of(sighting), command, sighting.box_xyxy, 1)
-        self._queue.remove(sighting)
+        self._queue.remove(sighting.id)
         return outcome
 
     def forget(self, label: str) -> Outcome:

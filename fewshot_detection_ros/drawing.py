@@ -52,14 +52,20 @@ def annotate(image_rgb: Array, detections: Detections) -> Array:
     return canvas
 
 
+def square_round(image_rgb: Array, corners_xy: Array, side: int) -> tuple[Array, Array]:
+    """A square in whose middle the (N, 2) points span three quarters, and where they lie in it."""
+    scale = 0.75 * side / max(np.ptp(corners_xy, axis=0).max(), 1)
+    shift = side / 2 - scale * (corners_xy.min(axis=0) + corners_xy.max(axis=0)) / 2
+    smooth = cv2.GaussianBlur(image_rgb, (0, 0), 0.4 / scale)
+    square = cv2.warpAffine(smooth, np.c_[scale * np.eye(2), shift], (side, side))
+    return square, scale * corners_xy + shift
+
+
 def close_up(image_rgb: Array, outlines: Sequence[Outline], side: int = 64) -> Array:
     """A small square with the boxes outlined in its middle, and a little of their surroundings."""
     corners = np.reshape([box_xyxy for box_xyxy, _ in outlines], (-1, 2))
-    scale = 0.75 * side / max(np.ptp(corners, axis=0).max(), 1)
-    shift = side / 2 - scale * (corners.min(axis=0) + corners.max(axis=0)) / 2
-    smooth = cv2.GaussianBlur(image_rgb, (0, 0), 0.4 / scale)
-    square = cv2.warpAffine(smooth, np.c_[scale * np.eye(2), shift], (side, side))
-    moved = (scale * corners + shift).round().astype(int).reshape(-1, 4).tolist()
+    square, corners = square_round(image_rgb, corners, side)
+    moved = corners.round().astype(int).reshape(-1, 4).tolist()
     for (x1, y1, x2, y2), (_, colour) in zip(moved, outlines, strict=True):
         cv2.rectangle(square, (x1, y1), (x2, y2), colour)
     return square

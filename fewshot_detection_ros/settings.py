@@ -86,8 +86,12 @@ def _plain(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class NetworkSettings(Settings):
+class DeviceSettings(Settings):
     device: str = setting("auto", "Where networks and training run: auto, cpu, cuda or cuda:N.")
+
+
+@dataclass(frozen=True)
+class NetworkSettings(DeviceSettings):
     precision: str = setting(
         "auto",
         "The networks' arithmetic; auto is int8 on a CPU and fp16 on a GPU.",
@@ -188,8 +192,22 @@ def _thresholds(text: str) -> tuple[tuple[str, float], ...]:
 class ReviewSettings(Settings):
     keep_doubtful: int = setting(
         0,
-        "How many doubtful sightings to keep, with their pictures, for `fewshot review`.",
+        "How many doubtful sightings to keep, with their pictures, for review.",
         between=(0, 1000),
+    )
+
+
+@dataclass(frozen=True)
+class ConsoleSettings(Settings):
+    host: str = setting(
+        "127.0.0.1", "The address to listen on; any but loopback needs the token that is printed."
+    )
+    port: int = setting(8731, "The port to listen on; 0 takes a free one.", between=(0, 65535))
+    certificate: str = setting(
+        "", "A PEM file with a certificate and its key, for HTTPS; empty for HTTP."
+    )
+    speech_network: str = setting(
+        "openai/whisper-base", "A Whisper checkpoint for speech, by name or as a folder."
     )
 
 

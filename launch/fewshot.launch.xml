@@ -17,6 +17,10 @@
     <arg name="memory" default=""
          description="The folder that keeps what was taught; ~/.ros/NAMESPACE/fewshot_memory if empty."/>
     <arg name="keep_lessons" default="true" description="If false, lessons go to a copy of the memory."/>
+    <arg name="console" default="false" description="Serve the browser console."/>
+    <arg name="console_host" default="127.0.0.1"
+         description="Its address; any but loopback needs the token that it prints."/>
+    <arg name="console_port" default="8731" description="Its port."/>
     <arg name="use_sim_time" default="false" description="Take the time from /clock."/>
     <arg name="params_file" default=""
          description="Further parameters, as in config/fewshot.yaml. They override the arguments above."/>
@@ -35,6 +39,15 @@
       <remap from="disparity" to="$(var disparity)"/>
       <remap from="right/image" to="$(var right_image)"/>
       <remap from="right/camera_info" to="$(var right_camera_info)"/>
+    </node>
+
+    <node if="$(var console)" pkg="fewshot_detection_ros" exec="console"
+          namespace="$(var namespace)" output="screen">
+      <param name="host" value="$(var console_host)" type="str"/>
+      <param name="port" value="$(var console_port)"/>
+      <param name="use_sim_time" value="$(var use_sim_time)"/>
+      <param from="$(var fewshot_params_file)"/>
+      <remap from="image" to="$(var image)"/>
     </node>
   </group>
 </launch>

@@ -6,13 +6,14 @@ from importlib import import_module
 
 import typer
 
-from fewshot_detection_ros.cli import console
+from fewshot_detection_ros.cli import terminal
 from fewshot_detection_ros.cli.options import with_settings
 from fewshot_detection_ros.errors import FewshotError
 
 COMMANDS = {  # by the panel of the help, and then by their module
     "Teach and detect": {
-        name: [name] for name in ("demo", "doctor", "teach", "correct", "detect", "review")
+        name: [name]
+        for name in ("console", "demo", "doctor", "teach", "correct", "detect", "review")
     },
     "See and edit the memory": {
         "looking": ["list_objects", "lessons", "show"],
@@ -28,7 +29,7 @@ COMMANDS = {  # by the panel of the help, and then by their module
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 1 for bad input, 2 for bad usage, 130 after Ctrl-C."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    console.start()
+    terminal.start()
     try:
         return _app()(list(arguments) or ["--help"], "fewshot", standalone_mode=False) or 0
     except KeyboardInterrupt:  # while the commands are still being imported

@@ -1,93 +1,66 @@
-"""Results go to standard output, logs and progress to standard error. Nothing is markup."""
+"""`fewshot console`"""
 
-import io
-import json
-import logging
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from operator import length_hint
-from typing import TypeVar
+import signal
+import time
+from contextlib import closing, suppress
+from typing import Annotated
 
-from rich import box
-from rich.color import Color
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.style import Style
-from rich.table import Column, Table
-from rich.text import Text
+import typer
 
-from fewshot_detection_ros.boxes import Array
-
-T = TypeVar("T")
+from fewshot_detection_ros.settings import (
+    ConsoleSettings,
+    DetectionSettings,
+    LearningSettings,
+    MaskSettings,
+    NetworkSettings,
+    ReachSettings,
+    ReviewSettings,
+)
+from fewshot_detection_ros.sources.bags import BagTopics
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value, ensure_ascii=False), flush=True)
+def console(
+    recording: Annotated[
+        str | None, typer.Argument(help="A video or a bag, in place of the browser's camera.")
+    ] = None,
+    *,
+    settings: ConsoleSettings,
+    learning: LearningSettings,
+    detection: DetectionSettings,
+    review: ReviewSettings,
+    reach: ReachSettings,
+    networks: NetworkSettings,
+    masking: MaskSettings,
+    topics: BagTopics,
+) -> None:
+    """Teach, correct and look into the memory in a browser. It needs no ROS."""
+    from fewshot_detection_ros.console.audience import Audience
+    from fewshot_detection_ros.console.cameras import BrowserCamera, RecordingCamera
+    from fewshot_detection_ros.console.hearing import Hearing
+    from fewshot_detection_ros.console.routes import console_app
+    from fewshot_detection_ros.console.server import Server
+    from fewshot_detection_ros.detection.live import Wishes
+    from fewshot_detection_ros.detection.masking import LazyMasks
+    from fewshot_detection_ros.memory.database import Memory
+    from fewshot_detection_ros.perception.shared import shared_networks
 
+    memory = Memory(learning.memory)
+    memory.history()  # bad input is refused before the networks load
+    camera = RecordingCamera(recording, topics) if recording else BrowserCamera()
+    with closing(Server(settings)) as server:
+        from fewshot_detection_ros.console.local import LocalRobot
+        from fewshot_detection_ros.training.learner import Learner
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stand to the right, and words to the left."""
-    rows = list(rows)
-    columns = [
-        Column(heading, justify="left" if _has_words(cells) else "right", overflow="fold")
-        for heading, *cells in zip(headings, *rows, strict=True)
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
-    width = None if sys.stdout.isatty() else 1000  # a pipe gets each row on one line
-    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def _has_words(cells: Iterable[object]) -> bool:
-    return any(character.isalpha() for cell in cells for character in str(cell))
-
-
-def print_picture(image_rgb: Array) -> None:
-    """Each character shows two pixels, one above the other."""
-    text = Text()
-    for upper_row, lower_row in zip(
-        image_rgb[::2].tolist(), image_rgb[1::2].tolist(), strict=False
-    ):
-        for upper, lower in zip(upper_row, lower_row, strict=True):
-            text.append("▀", Style(color=Color.from_rgb(*upper), bgcolor=Color.from_rgb(*lower)))
-        text.append("\n")
-    Console().print(text, no_wrap=True, overflow="crop")
-
-
-def progress(items: Iterable[T], description: str) -> Iterator[T]:
-    """The items, with a bar if standard error is a terminal."""
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        console=Console(stderr=True),
-        disable=not sys.stderr.isatty(),
-        redirect_stdout=sys.stdout.isatty(),
-        transient=True,
-    )
-    with bar:
-        yield from bar.track(items, total=length_hint(items) or None, description=description)
-
-
-class _ToStandardError(logging.Handler):
-    """Looks the stream up each time, since a progress bar swaps it while it is shown."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        warning = "warning: " if record.levelno >= logging.WARNING else ""
-        with suppress(OSError):  # a log on a full disk is no reason to stop
-            print(f"{warning}{self.format(record)}", file=sys.stderr)
-
-
-_HANDLER = _ToStandardError()
-
-
-def start() -> None:
-    """Any label or file name can then be printed, whatever the locale."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logger = logging.getLogger("fewshot_detection_ros")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(_HANDLER)
+        learner = Learner(memory, shared_networks(networks), learning.head)
+        audience, wishes = Audience(), Wishes(detection, review.keep_doubtful, masks=False)
+        robot = LocalRobot(audience, camera, learner, reach, LazyMasks(masking, networks), wishes)
+        hearing = Hearing(settings.speech_network, networks.device)
+        app = console_app(robot, audience, hearing, camera.upload)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        with closing(robot), server.serving(app):
+            with suppress(KeyboardInterrupt):
+                print(server.invitation(), flush=True)
+                while True:
+                    time.sleep(0.5)  # Python handles a signal only when this thread wakes
+            robot.dismiss()

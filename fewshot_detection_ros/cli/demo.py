@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.console import print_table
+from fewshot_detection_ros.cli.terminal import print_table
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.settings import NetworkSettings
 

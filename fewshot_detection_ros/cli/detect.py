@@ -6,10 +6,10 @@ import typer
 
 from fewshot_detection_ros import boxes
 from fewshot_detection_ros.boxes import NO_TRACK, Detections
-from fewshot_detection_ros.cli.console import print_json, progress
 from fewshot_detection_ros.cli.opening import open_detector
 from fewshot_detection_ros.cli.options import AsJson
 from fewshot_detection_ros.cli.outputs import plan_outputs
+from fewshot_detection_ros.cli.terminal import print_json, progress
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.settings import (

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.console import print_json, print_table, progress
 from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.terminal import print_json, print_table, progress
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.evaluation.results import Evaluation, Row, percent
 from fewshot_detection_ros.settings import (

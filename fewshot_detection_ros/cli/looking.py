@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.console import print_json, print_table
 from fewshot_detection_ros.cli.opening import open_detector
 from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.terminal import print_json, print_table
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.memory import catalogue
 from fewshot_detection_ros.settings import MemorySettings, NetworkSettings

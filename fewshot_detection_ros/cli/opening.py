@@ -3,7 +3,7 @@
 from functools import partial
 
 from fewshot_detection_ros.api import ObjectDetector
-from fewshot_detection_ros.cli.console import progress
+from fewshot_detection_ros.cli.terminal import progress
 from fewshot_detection_ros.settings import Settings
 
 

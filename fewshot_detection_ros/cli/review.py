@@ -11,9 +11,9 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from fewshot_detection_ros.api import ObjectDetector
-from fewshot_detection_ros.cli.console import print_json, print_picture, print_table
 from fewshot_detection_ros.cli.opening import open_detector
 from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.terminal import print_json, print_picture, print_table
 from fewshot_detection_ros.drawing import annotate, close_up, colour_of
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.memory.sightings import Sighting

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.console import progress
+from fewshot_detection_ros.cli.terminal import progress
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.sources.datasets import read_dataset

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.newest import NewestWorker
+from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.tracking import Tracker
 
 PAUSE_S = 0.5  # pictures further apart than this are not a stream that can be tracked
@@ -21,6 +22,7 @@ class CameraFrame:
     header: Any  # passed on untouched
     image_rgb: Array
     received_at: float  # time.monotonic()
+    depth: ReadDepth | None = None
 
 
 class _Answer(NamedTuple):

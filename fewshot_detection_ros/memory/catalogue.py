@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import TypedDict
 
-from fewshot_detection_ros.memory.history import Usage
+from fewshot_detection_ros.memory.history import History, Usage
 from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson
 
 
@@ -16,6 +16,71 @@ class LessonEntry(TypedDict):
     time: str | None
     dropped: dict[str, list[int]]  # the numbers of stored frames that are not used, by reason
     not_stored: dict[str, int]  # how many more were seen, by reason
+
+
+class BoxEntry(TypedDict):
+    label: str
+    xyxy: list[float]
+
+
+class FrameEntry(TypedDict):
+    lesson: int
+    number: int
+    picture: str
+    boxes: list[BoxEntry]
+    dropped: str  # why it is not used; empty if it is
+
+
+class ObjectEntry(TypedDict):
+    label: str
+    frames: int
+    cover: FrameEntry
+    confused_with: list[str]
+
+
+class Overview(TypedDict):
+    objects: list[ObjectEntry]
+    undo: str  # the change that it would take back, if any
+    redo: str
+
+
+def overview(history: History, usage: Usage) -> Overview:
+    views = defaultdict(list)
+    for lesson in history.lessons:
+        for frame in () if lesson.correction else lesson.frames:
+            for label in {box.label for box in frame.shown}:
+                views[label].append((lesson, frame))
+
+    def summary(label: str) -> ObjectEntry:
+        used = [view for view in views[label] if not why_dropped(*view, usage, label)]
+        good = used or views[label]
+        return ObjectEntry(
+            label=label,
+            frames=len(views[label]),
+            cover=frame_entry(*good[len(good) // 2], usage, label),
+            confused_with=history.model.confused_with(label) if history.model else [],
+        )
+
+    present, *undone = history.states[history.position :]
+    return Overview(
+        objects=list(map(summary, sorted(views))),
+        undo=present.change if history.position else "",
+        redo=undone[0].change if undone else "",
+    )
+
+
+def frame_entry(
+    lesson: StoredLesson, frame: StoredFrame, usage: Usage, label: str | None = None
+) -> FrameEntry:
+    """With a `label`, only that object's boxes."""
+    boxes = [box for box in frame.shown if label in (None, box.label)]
+    return FrameEntry(
+        lesson=lesson.id,
+        number=frame.number,
+        picture=frame.picture,
+        boxes=[BoxEntry(label=box.label, xyxy=list(box.xyxy)) for box in boxes],
+        dropped=why_dropped(lesson, frame, usage, label),
+    )
 
 
 def entry(lesson: StoredLesson, usage: Usage) -> LessonEntry:

@@ -54,6 +54,12 @@ class Contents:
         shown = named(sorted({box.label for box in frame.boxes})) or "the background"
         return self._get("pictures", frame.picture, f"a picture of {shown} (frame {frame.number})")
 
+    def picture(self, digest: str) -> bytes:
+        """A JPEG by its name alone, which saves reading the history."""
+        if not self._run("SELECT 1 FROM pictures WHERE digest = ?", [digest]).fetchone():
+            raise FewshotError("that picture is no longer in the memory")
+        return self._get("pictures", digest, "a picture")
+
     def model(self) -> bytes | None:
         model = self.history.model
         return self._get("models", model.digest, "its model") if model else None

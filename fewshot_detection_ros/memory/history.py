@@ -68,6 +68,22 @@ class StoredModel:
     digest: str
     labels: tuple[str, ...]  # of its classes, in order; to rename an object is to change one
     usage: Usage
+    confused: tuple[tuple[int, int], ...] = ()  # pairs of classes that are taken for each other
+
+    def as_json(self) -> dict[str, Any]:
+        stored = {"digest": self.digest, "labels": self.labels, "usage": self.usage.as_json()}
+        return {**stored, "confused": self.confused} if self.confused else stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "StoredModel":
+        labels = tuple(map(str, stored["labels"]))
+        classes = range(len(labels))
+        confused = tuple((classes[a], classes[b]) for a, b in stored.get("confused", ()))
+        return cls(str(stored["digest"]), labels, Usage.from_json(stored["usage"]), confused)
+
+    def confused_with(self, label: str) -> list[str]:
+        pairs = [{self.labels[first], self.labels[second]} for first, second in self.confused]
+        return sorted({other for pair in pairs if label in pair for other in pair} - {label})
 
 
 @dataclass(frozen=True)
@@ -144,7 +160,7 @@ class History:
             }
             for state in self.states
         ]
-        model = self.model and {**vars(self.model), "usage": self.model.usage.as_json()}
+        model = self.model and self.model.as_json()
         numbers = {name: vars(self)[name] for name in ("position", "version", "last_lesson")}
         return json.dumps({"states": states, "model": model, **numbers}).encode()
 
@@ -160,7 +176,5 @@ class History:
             for state in stored["states"]
         )
         position = range(len(states)).index(stored["position"])
-        if model := stored["model"]:
-            usage = Usage.from_json(model["usage"])
-            model = StoredModel(str(model["digest"]), tuple(map(str, model["labels"])), usage)
+        model = stored["model"] and StoredModel.from_json(stored["model"])
         return cls(states, position, int(stored["version"]), int(stored["last_lesson"]), model)

@@ -81,17 +81,17 @@ class SightingQueue:
             rows = database.execute(f"SELECT {columns} FROM sightings {_MOST_DOUBTFUL_FIRST}")
             return [Sighting(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
 
-    def picture(self, sighting: Sighting) -> Array:
+    def jpeg(self, sighting_id: int) -> bytes:
         with self._opened() as database:
             query = "SELECT jpeg FROM sightings WHERE id = ?"
-            row = database.execute(query, [sighting.id]).fetchone()
+            row = database.execute(query, [sighting_id]).fetchone()
         if row is None:
-            raise FewshotError(f"sighting {sighting.id} is no longer in the queue")
-        return jpeg.decode(row[0])
+            raise FewshotError(f"sighting {sighting_id} is no longer in the queue")
+        return bytes(row[0])
 
-    def remove(self, sighting: Sighting) -> None:
+    def remove(self, sighting_id: int) -> None:
         with self._opened() as database:
-            database.execute("DELETE FROM sightings WHERE id = ?", [sighting.id])
+            database.execute("DELETE FROM sightings WHERE id = ?", [sighting_id])
 
     def forget(self, label: str) -> None:
         with self._opened() as database:

@@ -4,9 +4,11 @@ Every number is cast, since rclpy sends an int or a float32 in a float64 field a
 """
 
 from array import array
+from collections.abc import Iterable
 
+import numpy as np
 from builtin_interfaces.msg import Time
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import (
     BoundingBox2D,
@@ -36,7 +38,20 @@ def image_message(header: Header, pixels: Array, encoding: str = "rgb8") -> Imag
     )
 
 
-def box_message(box_xyxy: Array) -> BoundingBox2D:
+def masks_message(header: Header, found: Detections, shape: tuple[int, ...]) -> Image:
+    """0 is nothing, and n is the nth detection. Of two that overlap, the likelier is on top."""
+    numbers = np.zeros(shape[:2], "<u2")
+    for row in np.argsort(found.scores, kind="stable").tolist():
+        if mask := found.mask(row):
+            mask.paint(numbers, row + 1)
+    return image_message(header, numbers, "mono16")
+
+
+def jpeg_message(jpeg: bytes) -> CompressedImage:
+    return CompressedImage(format="jpeg", data=array("B", jpeg))
+
+
+def box_message(box_xyxy: Iterable[float]) -> BoundingBox2D:
     x1, y1, x2, y2 = map(float, box_xyxy)
     box = BoundingBox2D(size_x=x2 - x1, size_y=y2 - y1)
     box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2

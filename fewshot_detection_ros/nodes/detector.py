@@ -1,32 +1,36 @@
 """The `detector` node: publishes the taught objects that it sees in each camera frame."""
 
 import time
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from statistics import median
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass, VisionInfo
 
 from fewshot_detection_ros import msg
-from fewshot_detection_ros.boxes import Array, Detections, same_tracks
-from fewshot_detection_ros.detection.scheduler import CameraFrame, Scheduler
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.detection.live import NOTHING_TAUGHT, LiveDetector, Wishes
+from fewshot_detection_ros.detection.masking import LazyMasks
+from fewshot_detection_ros.detection.picking import pick
+from fewshot_detection_ros.detection.scheduler import CameraFrame
 from fewshot_detection_ros.drawing import annotate
 from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.memory.sightings import SightingQueue
-from fewshot_detection_ros.nodes.conversions import detections_message, image_message
+from fewshot_detection_ros.nodes.conversions import (
+    box_message,
+    detections_message,
+    image_message,
+    masks_message,
+)
 from fewshot_detection_ros.nodes.locating import Locator
 from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, ManagedNode
-from fewshot_detection_ros.nodes.masking import MaskOutput
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
+from fewshot_detection_ros.nodes.reviewing import ReviewServices
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import DepthSettings, OutputSettings, SourceSettings
 from fewshot_detection_ros.nodes.spatial import SpatialOutput
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.shared import shared_networks
 from fewshot_detection_ros.settings import (
     DetectionSettings,
@@ -36,19 +40,17 @@ from fewshot_detection_ros.settings import (
     ReviewSettings,
 )
 from fewshot_detection_ros.sources import encodings
-from fewshot_detection_ros.srv import Detect
+from fewshot_detection_ros.srv import Detect, Pick
 
 if TYPE_CHECKING:
     from fewshot_detection_ros.detection.detector import Detector
-
-NOTHING_TAUGHT = "nothing has been taught yet"
 
 
 class DetectorNode(ManagedNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("detector", **options)
         declare(self, DetectionSettings, live=["threshold", "object_thresholds"])
-        self._keep_doubtful = declare(self, ReviewSettings).keep_doubtful
+        declare(self, ReviewSettings, live=["keep_doubtful"])
         self._queue = SightingQueue(declare_with_memory(self, MemorySettings).memory)
         self._network_settings = declare(self, NetworkSettings)
         self._output = declare(self, OutputSettings)
@@ -61,29 +63,39 @@ class DetectorNode(ManagedNode):
         threshold, by_label = self.get_parameters(["threshold", "object_thresholds"])
         return DetectionSettings(float(threshold.value), by_label.value)
 
+    @property
+    def _detector(self) -> "Detector | None":
+        return self._live.detector
+
     def configure(self) -> None:
-        self._networks = shared_networks(self._network_settings)
-        self._detector: Detector | None = None
+        networks = shared_networks(self._network_settings)
         self._deferred: Any = None  # an image that overtook the model, or its own listener
         self._waiting_model: msg.Model | None = None  # one for which the device had no room
         self._white = encodings.WhiteLevel()
-        self._answered = 0
-        self._delays_s: deque[float] = deque(maxlen=30)
         self._detections = self.publisher(Detection2DArray, "detections")
         self._debug_images = self.publisher(Image, "debug_image", NEWEST)
+        self._masks = self.publisher(Image, "masks", NEWEST)
         self._label_infos = self.publisher(LabelInfo, "label_info", LATCHED)
         self._vision_infos = self.publisher(VisionInfo, "vision_info", LATCHED)
         self._models = self.input(msg.Model, "model", self._on_model, LATCHED)
         self._spatial = SpatialOutput(
             self, self._source, self._depth_transport, self._output.target_frame
         )
-        self._masks = MaskOutput(self, self._mask_settings, self._network_settings)
-        self._latest = Detections.empty()
-        self._live = Scheduler(self._detect, self._answer, self.complain, self._output.tracking)
-        self.resources.callback(self._live.networks.close)
+        self._live = LiveDetector(
+            networks,
+            LazyMasks(self._mask_settings, self._network_settings),
+            self._queue,
+            self._wishes,
+            self._answer,
+            self.complain,
+            self._output.tracking,
+        )
+        self.resources.callback(self._live.close)
         self._requests = self.resources.enter_context(ThreadPoolExecutor(1, "detect"))
         self._images = self.image_input("image", self.settings.image_transport, self._on_image)
         self.service(Detect, "detect", self._on_detect)
+        self.service(Pick, "pick", self._on_pick)
+        ReviewServices(self, self._queue)
         self._locator = Locator(
             self,
             self._spatial,
@@ -106,37 +118,25 @@ class DetectorNode(ManagedNode):
             self._announce(self._detector)
         silent = [self._images, *([] if self._models.received else [self._models])]
         problems = [each.why_silent() for each in silent if each.silent] + self._spatial.problems()
-        problems += self._networks.warnings + self._masks.problems()
-        if self._detector and not self._detector.model.labels:
-            problems.append(NOTHING_TAUGHT)
-        elif self._detector and (untaught := self._detection.untaught(self._detector.model.labels)):
-            problems.append(untaught)
-        networks, delays_s = self._live.networks, self._delays_s.copy()
         self.health.report(
-            problems,
-            {**self.counts(), "detections": self._answered, "network passes": networks.finished},
-            {
-                "delay (ms)": f"{1000 * median(delays_s):.0f}" if delays_s else "",
-                "dropped frames": self._live.unanswered,
-                "model version": self._detector.model.version if self._detector else 0,
-                "device": self._networks.description,
-            },
+            problems + self._live.problems(),
+            self.counts() | self._live.counts(),
+            self._live.values(),
         )
 
     def _on_model(self, message: msg.Model) -> None:
-        from fewshot_detection_ros.detection.detector import Detector
         from fewshot_detection_ros.memory.model import Model
 
         self._waiting_model = None
         try:
-            self._detector = Detector(self._networks, Model.from_bytes(message.data.tobytes()))
+            detector = self._live.use(Model.from_bytes(message.data.tobytes()))
         except OutOfMemoryError as error:
             self._waiting_model = message
             self.health.refuse(f"{error}; trying again every second")
             return
-        self._announce(self._detector)
-        self._spatial.whereabouts.keep_only(self._detector.model.labels)
-        self.get_logger().info(f"model {self._detector.model.version} is in use")
+        self._announce(detector)
+        self._spatial.whereabouts.keep_only(detector.model.labels)
+        self.get_logger().info(f"model {detector.model.version} is in use")
 
     def _announce(self, detector: "Detector") -> None:
         model, header = detector.model, Header(stamp=self.get_clock().now().to_msg())
@@ -157,9 +157,9 @@ class DetectorNode(ManagedNode):
         )
 
     def _wanted(self) -> bool:
-        publishers = self._detections, self._debug_images
+        publishers = self._detections, self._debug_images, self._masks
         listened = any(each.get_subscription_count() for each in publishers)
-        return listened or self._spatial.wanted or self._masks.wanted
+        return listened or self._spatial.wanted
 
     def _keeps_watch(self) -> bool:
         """A picture a second, so that `locate` can say where things were last seen."""
@@ -180,8 +180,9 @@ class DetectorNode(ManagedNode):
             self._deferred = image
 
     def _decoded(self, image: Any) -> CameraFrame:
-        received_at = time.monotonic()
-        return CameraFrame(image.header, encodings.image_rgb(image, self._white), received_at)
+        received_at, depth = time.monotonic(), partial(self._spatial.depth_of, image.header)
+        image_rgb = encodings.image_rgb(image, self._white)
+        return CameraFrame(image.header, image_rgb, received_at, depth)
 
     def _ready(self) -> "Detector":
         detector = self._detector
@@ -189,47 +190,21 @@ class DetectorNode(ManagedNode):
             raise FewshotError(NOTHING_TAUGHT if detector else self._models.why_silent())
         return detector
 
-    def _detect(self, frame: CameraFrame, masks: bool = False) -> Detections:
-        if (detector := self._detector) is None:
-            return Detections.empty()
-        depth = partial(self._spatial.depth_of, frame)
-        found = self._found(detector, frame.image_rgb, self._detection, depth)
-        if masks or self._masks.wanted or self._spatial.wants_masks:
-            return self._masks.masked(frame.image_rgb, found)
-        return found
+    def _wishes(self) -> Wishes:
+        masks = bool(self._masks.get_subscription_count()) or self._spatial.wants_masks
+        return Wishes(self._detection, self.get_parameter("keep_doubtful").value, masks)
 
     def _look(self, image: Any) -> tuple[CameraFrame, Detections]:
         frame = self._decoded(image)
-        return frame, same_tracks(self._detect(frame, masks=self._spatial.has_depth), self._latest)
-
-    def _found(
-        self,
-        detector: "Detector",
-        image_rgb: Array,
-        detection: DetectionSettings,
-        depth: ReadDepth | None = None,
-    ) -> Detections:
-        verdicts = detector.examine(image_rgb, depth)
-        try:
-            self._queue.offer(
-                image_rgb, verdicts.detections, verdicts.features, self._keep_doubtful
-            )
-        except FewshotError as error:  # a full disk must not blind the robot
-            self.complain(error)
-        return verdicts.detections.reaching(detection.threshold_of)
+        return frame, self._live.look(frame, masks=self._spatial.has_depth)
 
     def _answer(self, frame: CameraFrame, found: Detections) -> None:
         if not self.active:
             return
-        # Tracks may date from before an object was forgotten, or the threshold raised.
-        known = set(self._detector.model.labels if self._detector else ())
-        still_known = np.array([label in known for label in found.labels], bool)
-        found = found[still_known].reaching(self._detection.threshold_of)
         self._detections.publish(detections_message(frame.header, found))
-        self._answered += 1
-        self._delays_s.append(time.monotonic() - frame.received_at)
-        self._latest = found
-        self._masks.publish(frame.header, found, frame.image_rgb.shape)
+        has_masks = found.cutouts is not None or not len(found)
+        if has_masks and self._masks.get_subscription_count():
+            self._masks.publish(masks_message(frame.header, found, frame.image_rgb.shape))
         self._spatial.offer(frame, found)
         if self._debug_images.get_subscription_count():
             self._debug_images.publish(
@@ -240,12 +215,17 @@ class DetectorNode(ManagedNode):
         is_own = request.threshold < 0
         detection = self._detection if is_own else DetectionSettings(request.threshold)
         image_rgb, detector = encodings.image_rgb(request.image), self._ready()
-        work = self._requests.submit(self._found, detector, image_rgb, detection)
+        work = self._requests.submit(self._live.found_by, detector, image_rgb, detection)
         found = await self.result_of(work)
         return {
             "detections": detections_message(request.image.header, found),
             "model_version": detector.model.version,
         }
+
+    async def _on_pick(self, request: Pick.Request) -> dict[str, Any]:
+        image_rgb, point = encodings.image_rgb(request.image), request.point
+        work = self._requests.submit(pick, self._live.networks, image_rgb, (point.x, point.y))
+        return {"box": box_message(await self.result_of(work))}
 
 
 def main() -> None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from fewshot_detection_ros.rates import Rates
+
 REMEMBERED_S = 10.0  # how long a refusal shows, and how seldom the same one is logged
 
 
@@ -13,8 +15,7 @@ class Health:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._counts: Mapping[str, int] = {}
-        self._counted_at = time.monotonic()
+        self._rates = Rates()
         self._problems: list[str] = []
         self._refusal, self._refused_at = "", -REMEMBERED_S
         self._refusals = 0
@@ -38,12 +39,7 @@ class Health:
         now = time.monotonic()
         if now - self._refused_at < REMEMBERED_S:
             problems = [*problems, self._refusal]
-        rates = {
-            f"{name} (Hz)": f"{(count - self._counts.get(name, 0)) / (now - self._counted_at):.1f}"
-            for name, count in counts.items()
-        }
-        self._counts, self._counted_at = counts, now
-        shown = {**rates, **values, "refused messages": self._refusals}
+        shown = {**self._rates.since_last(counts), **values, "refused messages": self._refusals}
         message = DiagnosticArray()
         message.header.stamp = self._node.get_clock().now().to_msg()
         message.status = [

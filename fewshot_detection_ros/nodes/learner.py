@@ -14,8 +14,8 @@ from fewshot_detection_ros.action import Demonstrate
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import clean_label
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.msg import LearnerStatus, Model
-from fewshot_detection_ros.nodes.conversions import header_message, image_message
+from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback, Model
+from fewshot_detection_ros.nodes.conversions import box_message, header_message, image_message
 from fewshot_detection_ros.nodes.depth import DepthInput
 from fewshot_detection_ros.nodes.editing import EditingServices
 from fewshot_detection_ros.nodes.exclusive import sole_server
@@ -33,17 +33,16 @@ from fewshot_detection_ros.settings import (
 )
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.requests import given_frames
-from fewshot_detection_ros.srv import Correct, Locate, Teach
+from fewshot_detection_ros.srv import Correct, Instruct, Locate, Teach
 from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.feedback import Feedback
+from fewshot_detection_ros.teaching.feedback import Feedback, Status
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import Missing
 from fewshot_detection_ros.teaching.session import Request, Session
 
-if TYPE_CHECKING:  # they bring torch
+if TYPE_CHECKING:  # it brings torch
     from fewshot_detection_ros.memory import model
-    from fewshot_detection_ros.teaching.worker import Status
 
 Fields = dict[str, Any]
 
@@ -77,6 +76,7 @@ class LearnerNode(ManagedNode):
         self._models = self.publisher(Model, "model", LATCHED)
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._teacher_images = self.publisher(Image, "teacher_image", NEWEST)
+        self._feedbacks = self.publisher(LessonFeedback, "lesson_feedback", NEWEST)
         self._session = Session(
             Clock(),
             self._memory.objects,
@@ -122,6 +122,7 @@ class LearnerNode(ManagedNode):
     def _serve(self) -> None:
         self.service(Teach, "teach", self._teach)
         self.service(Correct, "correct", self._correct)
+        self.service(Instruct, "instruct", self._instruct)
         demonstrate = ActionServer(
             self,
             Demonstrate,
@@ -155,6 +156,10 @@ class LearnerNode(ManagedNode):
         return await self._learn(
             Command("not", clean_label(named)) if named else Command("none"), request
         )
+
+    async def _instruct(self, request: Instruct.Request) -> Fields:
+        self._worker.instruct(request.sentence, self._ask_where)
+        return {}
 
     async def _learn(self, command: Command, request: Any) -> Fields:
         if request.images or request.boxes:
@@ -215,15 +220,25 @@ class LearnerNode(ManagedNode):
         return f"{missing.reason} ({causes[0]})" if causes else missing.reason
 
     def _publish_feedback(self, feedback: Feedback) -> None:
+        header = header_message(feedback.sample.stamp_ns or 0, feedback.sample.frame_id)
         if self._teacher_images.get_subscription_count():
-            header = header_message(feedback.sample.stamp_ns or 0, feedback.sample.frame_id)
             self._teacher_images.publish(image_message(header, feedback.picture()))
+        if self._feedbacks.get_subscription_count():
+            message = LessonFeedback(
+                label=feedback.label,
+                image=image_message(header, feedback.sample.image_rgb),
+                boxes=[] if feedback.box_xyxy is None else [box_message(feedback.box_xyxy)],
+                collected=feedback.collected,
+                wanted=feedback.wanted,
+                hint=feedback.hint,
+            )
+            self._feedbacks.publish(message)
 
     def _publish_model(self, trained: "model.Model") -> None:
         data = array("B", trained.to_bytes())
         self._models.publish(Model(version=trained.version, labels=list(trained.labels), data=data))
 
-    def _publish_status(self, status: "Status") -> None:
+    def _publish_status(self, status: Status) -> None:
         self._statuses.publish(LearnerStatus(**vars(status)))
         if status.message and status.success:
             self.get_logger().info(status.message)

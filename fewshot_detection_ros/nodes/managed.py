@@ -1,4 +1,4 @@
-"""`ManagedNode`: the lifecycle, topics and diagnostics that the three nodes have in common."""
+"""`ManagedNode`: the lifecycle, topics and diagnostics that the nodes have in common."""
 
 import traceback
 from collections.abc import Callable
@@ -68,9 +68,17 @@ class ManagedNode(LifecycleNode):
         return publisher
 
     def input(
-        self, kind: type, topic: str, on_message: Callable[[Any], None], qos: QoSProfile = QUEUED
+        self,
+        kind: type,
+        topic: str,
+        on_message: Callable[[Any], None],
+        qos: QoSProfile = QUEUED,
+        scope: ExitStack | None = None,
     ) -> Input:
-        """Messages are ignored while inactive, except latched ones, which would not come again."""
+        """Messages are ignored while inactive, except latched ones, which would not come again.
+
+        It lasts until the cleanup, or as long as its `scope`.
+        """
 
         def receive(message: Any) -> None:
             if self.active or qos.durability == DurabilityPolicy.TRANSIENT_LOCAL:
@@ -78,8 +86,9 @@ class ManagedNode(LifecycleNode):
 
         made = Input(self, kind, topic, receive, self.health.refuse, qos)
         self.inputs.append(made)
-        self.resources.callback(self.inputs.remove, made)
-        self.resources.callback(made.close)
+        scope = scope or self.resources
+        scope.callback(self.inputs.remove, made)
+        scope.callback(made.close)
         return made
 
     def image_input(
@@ -88,14 +97,15 @@ class ManagedNode(LifecycleNode):
         transport: str,
         on_message: Callable[[Any], None],
         qos: QoSProfile = NEWEST,
+        scope: ExitStack | None = None,
     ) -> Input:
         """Names follow image_transport. A topic remapped straight to a compressed one works too."""
         resolved = self.resolve_topic_name(topic)
         if resolved != without_transport(resolved):
-            return self.input(CompressedImage, topic, on_message, qos)
+            return self.input(CompressedImage, topic, on_message, qos, scope)
         if transport == "raw":
-            return self.input(Image, topic, on_message, qos)
-        return self.input(CompressedImage, f"{resolved}/{transport}", on_message, qos)
+            return self.input(Image, topic, on_message, qos, scope)
+        return self.input(CompressedImage, f"{resolved}/{transport}", on_message, qos, scope)
 
     def service(self, kind: Any, name: str, handle: Callable[[Any], Any]) -> None:
         """`handle` is a coroutine from a request to the response's fields, besides `success`."""

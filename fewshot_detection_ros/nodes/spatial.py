@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
@@ -69,8 +70,8 @@ class SpatialOutput:
             self._offered_at = time.monotonic()
             self._worker.offer((frame, detections))
 
-    def depth_of(self, frame: CameraFrame) -> DepthMap:
-        return self._depths.at(messages.stamp_ns(frame.header))
+    def depth_of(self, header: Header) -> DepthMap:
+        return self._depths.at(messages.stamp_ns(header))
 
     def optical_frame(self, frame: CameraFrame | None = None) -> str:
         named = frame.header.frame_id.lstrip("/") if frame else ""

@@ -22,7 +22,7 @@ DEFAULT_RATE_HZ = 15.0
 # FFmpeg goes by content, and would follow a playlist under a video's name to wherever it points.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,m4v,h264,hevc,asf,ogg,flv"
 # Cameras write tags in any encoding. Before its release 19, PyAV has to be told not to mind.
-_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _SLACK_S = 0.05  # beyond a frame, by which a whole file's contents and its stated length may differ
 
 
@@ -62,7 +62,7 @@ class Video:
         options = {"format_whitelist": _CONTAINERS}
         with about(self.path):
             try:
-                with av.open(f"file:{self.path}", container_options=options, **_TAGS) as container:
+                with av.open(f"file:{self.path}", container_options=options, **TAGS) as container:
                     if not container.streams.video:
                         raise FewshotError("it holds no video")
                     yield container, container.streams.best("video")

@@ -93,7 +93,7 @@ def _said(form: str, sentence: str) -> re.Match[str] | None:
 
 
 def _as_taught(name: str, known_labels: Iterable[str]) -> str | None:
-    """Speech has no case, underscores or set article."""
+    """Speech has no case, no set article, and no set spaces: "screw driver"."""
     known = sorted(known_labels)
     if name in known:
         return name
@@ -104,4 +104,5 @@ def _as_taught(name: str, known_labels: Iterable[str]) -> str | None:
 
 
 def _as_heard(label: str) -> str:
-    return re.sub(f"^{_ARTICLE}", "", label.casefold().replace("_", " "))
+    words = re.sub(r"[_-]", " ", label.casefold())
+    return re.sub(rf"^{_ARTICLE}|(?<!\d) | (?!\d)", "", words)

@@ -1,8 +1,11 @@
 """`Editor`: looking into a memory and editing it, for Python and the learner node alike."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +13,7 @@ from numpy.typing import ArrayLike
 from fewshot_detection_ros.boxes import Array, in_picture
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import clean_label
-from fewshot_detection_ros.memory import catalogue, edits, jpeg
+from fewshot_detection_ros.memory import backups, catalogue, edits, jpeg
 from fewshot_detection_ros.memory.contact_sheet import contact_sheet
 from fewshot_detection_ros.memory.contents import Contents
 from fewshot_detection_ros.memory.database import Memory
@@ -19,6 +22,7 @@ from fewshot_detection_ros.memory.history import Usage
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.memory.spool import View
+from fewshot_detection_ros.sources.datasets import exports
 
 if TYPE_CHECKING:  # it brings torch
     from fewshot_detection_ros.training.learner import Learner
@@ -35,6 +39,32 @@ class Editor:
         with self._memory.reading() as contents:
             usage = self._usage(contents)
             return [catalogue.entry(lesson, usage) for lesson in contents.history.lessons]
+
+    def overview(self) -> catalogue.Overview:
+        with self._memory.reading() as contents:
+            return catalogue.overview(contents.history, self._usage(contents))
+
+    def frames(self, lesson_id: int) -> list[catalogue.FrameEntry]:
+        with self._memory.reading() as contents:
+            lesson, usage = contents.history.lesson(lesson_id), self._usage(contents)
+            return [catalogue.frame_entry(lesson, frame, usage) for frame in lesson.frames]
+
+    def picture(self, name: str) -> bytes:
+        with self._memory.reading() as contents:
+            return contents.picture(name)
+
+    def pack(self, format_name: str) -> IO[bytes]:
+        """A "backup", or a zip of a data set, in a file that goes when it is closed."""
+        if not self._memory.objects():
+            raise FewshotError("nothing has been taught yet")
+        with TemporaryDirectory(prefix="fewshot_") as folder:
+            path = Path(folder, "memory")
+            if format_name == "backup":
+                backups.backup(self._memory, path)
+                return path.open("rb")
+            with self._memory.reading() as contents:
+                exports.export(contents, path, format_name, None)
+            return Path(shutil.make_archive(str(path), "zip", path)).open("rb")
 
     def show(self, label: str | None, lesson_id: int | None) -> Array:
         if label is None and lesson_id is None:

@@ -1,4 +1,4 @@
-"""What the teacher is shown during a lesson: the box being learnt, the progress and one hint."""
+"""What the teacher is shown: the learner's state and, in a lesson, the box and one hint."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,6 +14,19 @@ SMALL = 0.1  # the root of a box's share of the picture: the networks see it in 
 BLURRED = 0.5  # of the lesson's median sharpness
 SAME_SIDE = 0.95  # the cosine between two views that teach nothing new
 PATIENCE = 4  # such views in a row, before the teacher is asked to turn the object
+
+
+@dataclass(frozen=True)
+class Status:
+    """The fields of a `LearnerStatus` message."""
+
+    state: str = "idle"
+    label: str = ""
+    collected: int = 0
+    wanted: int = 0
+    success: bool = True
+    message: str = ""
+    model_version: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from operator import length_hint
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fewshot_detection_ros.errors import FewshotError, LessonError
 from fewshot_detection_ros.frames import Frame
@@ -17,6 +17,7 @@ from fewshot_detection_ros.sources.bags.camera import RecordedCamera
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.topics import TopicFinder
+from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
 from fewshot_detection_ros.sources.videos import Video
 from fewshot_detection_ros.teaching.clocks import Event, Playback
 from fewshot_detection_ros.teaching.commands import Command
@@ -33,14 +34,25 @@ def whole_video(video: Video, command: Command, frames: int) -> Request:
     """One lesson on what is held up in the video, found from colour alone."""
 
     def show(frame: Frame) -> None:
-        session.feed(
-            lambda sampler: sampler.add_image(frame.stamp_ns or 0, lambda: frame.image_rgb)
-        )
+        session.add_picture(frame.stamp_ns or 0, frame.image_rgb)
 
     clock = Playback((0.0, partial(show, frame)) for frame in video)
     session = Session(clock, colour_alone=True, explain=lambda why: f"{video.path}: {why.reason}")
     length = length_hint(video) or sum(1 for _ in video)
     return Request(command, session.begin_whole(command, frames, length / video.rate_hz))
+
+
+def deliver(session: Session, rig: DepthRig, role: str, message: Any) -> list[PendingDepth]:
+    """Does what the learner node's subscriptions do. Gives the depth that the message brought."""
+    if role == "teacher_box":
+        session.add_boxes(message)
+        return []
+    depths = rig.add(role, message)
+    for depth in depths:
+        session.add_depth(depth)
+    if role == "image":
+        session.add_image(message)
+    return depths
 
 
 class RecordedSession:
@@ -125,13 +137,7 @@ class RecordedSession:
             return
         message = bag.message(record)
         try:
-            if role == "teacher_box":
-                self._session.add_boxes(message)
-                return
-            for depth in self._camera.rig.add(role, message):
-                self._session.add_depth(depth)
-            if role == "image":
-                self._session.add_image(message)
+            deliver(self._session, self._camera.rig, role, message)
         except FewshotError as error:
             log.warning("%s: skipped a message on %s: %s", self._path, record.topic, error)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.errors import FewshotError, LessonError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.sources import encodings, messages
@@ -82,16 +83,16 @@ class Session:
         """The same for a recording that is all one lesson, with the frames spread through it."""
         return self._watch(command, frames, duration_s / frames, float("inf"), None)
 
-    def hear(self, text: str) -> Request | None:
+    def hear(self, text: str, called: bool = False) -> Request | None:
         """A command ends the lesson under way: "stop" and "undo" abandon it, and others keep it.
 
         A question leaves it alone. So does other talk, which is a `LessonError` if it was meant
-        for the robot.
+        for the robot. One that has been `called`, as by a button, needs no wake word.
         """
-        if (sentence := addressed(text, self._wake_word)) is None:
+        if (sentence := addressed(text, self._wake_word)) is None and not called:
             return None
         coming = {each.sampler.label for each in self._lessons if each.stored is None}
-        command = parse(sentence, (coming - {""}).union(self._known_labels()))
+        command = parse(sentence or text, (coming - {""}).union(self._known_labels()))
         if command.kind == "where":
             return Request(command)
         if command.kind in ("stop", "undo") and self._take_back(command):
@@ -106,6 +107,9 @@ class Session:
         for lesson in self._lessons:
             lesson.abandon(reason)
         self._lessons, self._undo_means_latest = [], False
+
+    def add_picture(self, stamp_ns: int, image_rgb: Array) -> None:
+        self.feed(lambda to: to.add_image(stamp_ns, lambda: image_rgb))
 
     def add_image(self, image: Any) -> None:
         header, decode = image.header, partial(encodings.image_rgb, image, self._white)

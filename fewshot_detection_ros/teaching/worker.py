@@ -3,28 +3,16 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.teaching.feedback import Status
 from fewshot_detection_ros.teaching.handler import RequestHandler
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.session import Request, Session
-
-
-@dataclass(frozen=True)
-class Status:
-    """The fields of a `LearnerStatus` message."""
-
-    state: str = "idle"
-    label: str = ""
-    collected: int = 0
-    wanted: int = 0
-    success: bool = True
-    message: str = ""
-    model_version: int = 0
 
 
 class Worker:
@@ -34,7 +22,7 @@ class Worker:
         self,
         handler: RequestHandler,
         session: Session,
-        on_model: Callable[[Model], None],
+        on_model: Callable[[Model], object],
         on_status: Callable[[Status], None],
         explain: Callable[[Exception], str],
     ) -> None:
@@ -68,10 +56,15 @@ class Worker:
     def hear(self, text: str, on_question: Callable[[str], None]) -> None:
         """The result comes as a status. "Where is the mug?" is passed on, by its label."""
         try:
-            request = self._session.hear(text)
+            self._obey(self._session.hear(text), on_question)
         except FewshotError as error:
             self.say(False, str(error))
-            return
+
+    def instruct(self, sentence: str, on_question: Callable[[str], None]) -> None:
+        """The same with no wake word, for a caller who is told if it is not understood."""
+        self._obey(self._session.hear(sentence, called=True), on_question)
+
+    def _obey(self, request: Request | None, on_question: Callable[[str], None]) -> None:
         if request is not None and request.command.kind == "where":
             on_question(request.command.label)
         elif request is not None:

@@ -48,7 +48,6 @@ class _Draft:
     history: History
     message: str
     model: bytes | None = None
-    confused: tuple[tuple[str, str], ...] = ()
 
 
 class Learner:
@@ -179,9 +178,9 @@ class Learner:
         training_set = self._training_set(history, contents, spool, cache)
         model, confused = train(training_set, recipe, history.version)
         data = model.to_bytes()
-        stored = StoredModel(digest_of(data), model.labels, training_set.usage)
+        stored = StoredModel(digest_of(data), model.labels, training_set.usage, tuple(confused))
         history = replace(history.with_recipe(recipe), model=stored)
-        return _Draft(contents.history, history, message, data, tuple(confused))
+        return _Draft(contents.history, history, message, data)
 
     def _training_set(
         self, history: History, contents: Contents, spool: Spool, cache: Cache
@@ -234,7 +233,7 @@ def _learnt(draft: _Draft) -> Outcome:
         sentences = [f"Learnt {named(lesson['labels'])} from {lesson['used']} of {seen} frames."]
     if lost:
         sentences.append(f"Dropped {sum(lost.values())}: {catalogue.in_words(lost)}.")
-    for pair in sorted({tuple(sorted(pair)) for pair in draft.confused}):
-        if lesson["kind"] == "lesson" and set(pair).intersection(lesson["labels"]):
-            sentences.append('"{}" and "{}" are easily confused.'.format(*pair))
+    if lesson["kind"] == "lesson" and (model := draft.history.model):
+        pairs = {tuple(sorted((a, b))) for a in lesson["labels"] for b in model.confused_with(a)}
+        sentences += [f'"{a}" and "{b}" are easily confused.' for a, b in sorted(pairs)]
     return Outcome(" ".join(sentences), draft.history.version, lesson["used"])

@@ -20,7 +20,7 @@ from fewshot_detection_ros.training.verifier import fit_verifier
 
 class Trained(NamedTuple):
     model: Model
-    confused: list[tuple[str, str]]  # pairs of objects that are easily taken for each other
+    confused: list[tuple[int, int]]  # pairs of classes that are easily taken for each other
 
 
 def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
@@ -39,10 +39,7 @@ def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
     )
     held_out_scores = cross_validate(examples, type(head), recipe.settings)
     confused = confusions(held_out_scores, examples.exemplars.classes)
-    return Trained(
-        Model(labels, version, recipe, networks.identity, tensors),
-        [(labels[first], labels[second]) for first, second in confused],
-    )
+    return Trained(Model(labels, version, recipe, networks.identity, tensors), confused)
 
 
 def gather_examples(training_set: TrainingSet, networks: Networks) -> Examples:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.sightings import SightingQueue
 
 PICTURE = np.full((20, 30, 3), (200, 40, 40), np.uint8)
@@ -29,7 +30,7 @@ def test_a_still_camera_asks_once_for_each_name(tmp_path):
     for label in ("mug", "mug", "can", "mug"):
         offer(queue, 0.5, look=0, label=label)
     assert [each.label for each in queue.sightings()] == ["mug", "can"]
-    assert queue.picture(queue.sightings()[0]) == pytest.approx(PICTURE, abs=3)
+    assert jpeg.decode(queue.jpeg(queue.sightings()[0].id)) == pytest.approx(PICTURE, abs=3)
 
 
 @pytest.mark.parametrize(("score", "most"), [(0.5, 0), (0.99, 3), (0.01, 3)])

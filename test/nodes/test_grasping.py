@@ -255,9 +255,9 @@ def test_the_mask_network_waits_for_a_listener_and_its_loss_stops_nothing(
     camera = robot(mask_network=str(tmp_path))
     boxes = client.listen(Detection3DArray, "detections_3d")
     camera.show_until(lambda: boxes)
-    assert robot.detector._masks.problems() == []
+    assert robot.detector._live.problems() == []
     clouds = client.listen(PointCloud2, "object_points")
-    camera.show_until(lambda: clouds and robot.detector._masks.problems())
+    camera.show_until(lambda: clouds and robot.detector._live.problems())
     diagnosis("detector", "no masks: cannot read the network")
     assert clouds[-1].width > 1000
 

@@ -17,12 +17,13 @@ REVISIONS = {  # so that two computers agree, whenever each downloaded them
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
 }
 
 
 class Checkpoint:
     def __init__(self, name: str, family: str) -> None:
-        self.folder = on_disk(name) or _downloaded(name)
+        self.name, self.folder = name, on_disk(name) or _downloaded(name)
         try:
             self.config: dict[str, Any] = json.loads((self.folder / "config.json").read_bytes())
             self.identity = _identify(self.folder / WEIGHTS)
@@ -35,6 +36,17 @@ class Checkpoint:
     def __getitem__(self, key: str) -> torch.Tensor:
         with safe_open(self.folder / WEIGHTS, "pt") as weights:
             return weights.get_tensor(key).to(torch.float32, copy=True)
+
+    def load(self, kind: str) -> Any:
+        """As one of transformers' own classes."""
+        import transformers  # slow to import
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            return getattr(transformers, kind).from_pretrained(self.folder, use_safetensors=True)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise FewshotError(f"cannot read the network {self.name}: {error}") from error
 
     def layer(self, prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
         return self[f"{prefix}.weight"], self[f"{prefix}.bias"]

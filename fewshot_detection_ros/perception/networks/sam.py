@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from fewshot_detection_ros.boxes import Array, Detections, areas, centres, clip
-from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError, is_out_of_memory
+from fewshot_detection_ros.errors import OutOfMemoryError, is_out_of_memory
 from fewshot_detection_ros.masks import Mask
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.dinov2 import MEAN_RGB, STD_RGB
@@ -27,16 +27,8 @@ AT_ONCE = 32  # boxes
 
 class Segmenter:
     def __init__(self, name: str, device: torch.device) -> None:
-        import transformers  # slow to import
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        folder = Checkpoint(name, "sam2").folder
-        try:
-            network = transformers.Sam2Model.from_pretrained(folder, use_safetensors=True)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise FewshotError(f"cannot read the network {name}: {error}") from error
-        self._network, self._device = torch.nn.Module.to(network, device).eval(), device
+        self._network = Checkpoint(name, "sam2").load("Sam2Model").to(device).eval()
+        self._device = device
         self._turn = threading.Lock()
 
     def masked(self, image_rgb: Array, found: Detections) -> Detections:

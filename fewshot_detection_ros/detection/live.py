@@ -1,0 +1,125 @@
+"""`LiveDetector`: a camera's frames in and their answers out, while models come and go.
+
+The detector node and `fewshot console` both run this one.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array, Detections, same_tracks
+from fewshot_detection_ros.detection.masking import LazyMasks
+from fewshot_detection_ros.detection.scheduler import CameraFrame, Scheduler
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.memory.sightings import SightingQueue
+from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.settings import DetectionSettings
+
+if TYPE_CHECKING:  # they bring torch
+    from fewshot_detection_ros.detection.detector import Detector
+    from fewshot_detection_ros.memory.model import Model
+    from fewshot_detection_ros.perception.networks import Networks
+
+NOTHING_TAUGHT = "nothing has been taught yet"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is asked of the detector, which may change from one frame to the next."""
+
+    detection: DetectionSettings
+    keep_doubtful: int
+    masks: bool
+
+
+class LiveDetector:
+    def __init__(
+        self,
+        networks: "Networks",
+        masks: LazyMasks,
+        queue: SightingQueue,
+        wishes: Callable[[], Wishes],
+        on_answer: Callable[[CameraFrame, Detections], None],
+        on_error: Callable[[Exception], None],
+        tracking: bool = True,
+    ) -> None:
+        self.networks = networks
+        self.detector: Detector | None = None
+        self.latest = Detections.empty()
+        self._masks, self._queue, self._wishes = masks, queue, wishes
+        self._on_answer, self._on_error = on_answer, on_error
+        self._answered = 0
+        self._delays_s: deque[float] = deque(maxlen=30)
+        self._scheduler = Scheduler(self._detect, self._answer, on_error, tracking)
+
+    def use(self, model: "Model") -> "Detector":
+        from fewshot_detection_ros.detection.detector import Detector
+
+        self.detector = detector = Detector(self.networks, model)
+        return detector
+
+    def add(self, frame: CameraFrame) -> None:
+        self._scheduler.add(frame)
+
+    def close(self) -> None:
+        self._scheduler.networks.close()
+
+    def look(self, frame: CameraFrame, masks: bool) -> Detections:
+        """The networks' own answer, out of turn, with the stream's track ids."""
+        return same_tracks(self._detect(frame, masks), self.latest)
+
+    def found_by(
+        self,
+        detector: "Detector",
+        image_rgb: Array,
+        detection: DetectionSettings,
+        depth: ReadDepth | None = None,
+    ) -> Detections:
+        verdicts, most = detector.examine(image_rgb, depth), self._wishes().keep_doubtful
+        try:
+            self._queue.offer(image_rgb, verdicts.detections, verdicts.features, most)
+        except FewshotError as error:  # a full disk must not blind the robot
+            self._on_error(error)
+        return verdicts.detections.reaching(detection.threshold_of)
+
+    def problems(self) -> list[str]:
+        problems = self.networks.warnings + self._masks.problems()
+        if (detector := self.detector) is None:
+            return problems
+        if not detector.model.labels:
+            return [*problems, NOTHING_TAUGHT]
+        untaught = self._wishes().detection.untaught(detector.model.labels)
+        return [*problems, untaught] if untaught else problems
+
+    def counts(self) -> dict[str, int]:
+        return {"detections": self._answered, "network passes": self._scheduler.networks.finished}
+
+    def values(self) -> dict[str, object]:
+        delays_s = self._delays_s.copy()
+        return {
+            "delay (ms)": f"{1000 * median(delays_s):.0f}" if delays_s else "",
+            "dropped frames": self._scheduler.unanswered,
+            "model version": self.detector.model.version if self.detector else 0,
+            "device": self.networks.description,
+        }
+
+    def _detect(self, frame: CameraFrame, masks: bool = False) -> Detections:
+        if (detector := self.detector) is None:
+            return Detections.empty()
+        wishes = self._wishes()
+        found = self.found_by(detector, frame.image_rgb, wishes.detection, frame.depth)
+        return self._masks.masked(frame.image_rgb, found) if masks or wishes.masks else found
+
+    def _answer(self, frame: CameraFrame, found: Detections) -> None:
+        # Tracks may date from before an object was forgotten, or the threshold raised.
+        known = set(self.detector.model.labels if self.detector else ())
+        still_known = np.array([label in known for label in found.labels], bool)
+        self.latest = found[still_known].reaching(self._wishes().detection.threshold_of)
+        self._answered += 1
+        self._delays_s.append(time.monotonic() - frame.received_at)
+        self._on_answer(frame, self.latest)

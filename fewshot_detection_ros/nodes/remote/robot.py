@@ -1,0 +1,166 @@
+"""`RemoteRobot`: the console's `Robot`, on a ROS graph."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, fields
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.action import ActionClient
+from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from std_srvs.srv import Trigger
+from vision_msgs.msg import Detection2DArray, Point2D
+
+from fewshot_detection_ros import srv
+from fewshot_detection_ros.action import Demonstrate
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.console.audience import Audience
+from fewshot_detection_ros.console.robot import Memory, Report, Wanted
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback
+from fewshot_detection_ros.nodes.conversions import box_message, image_message
+from fewshot_detection_ros.nodes.inputs import Input
+from fewshot_detection_ros.nodes.managed import NEWEST, QUEUED, ManagedNode
+from fewshot_detection_ros.nodes.remote.peers import Peer, succeeded
+from fewshot_detection_ros.nodes.remote.shots import ShotAssembler
+from fewshot_detection_ros.nodes.remote.stores import RemoteMemory, RemoteQueue
+from fewshot_detection_ros.sources import encodings, messages
+from fewshot_detection_ros.teaching.commands import Command
+from fewshot_detection_ros.teaching.feedback import Feedback, Status
+from fewshot_detection_ros.teaching.sampling import Sample
+
+STATUSES = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class RemoteRobot:
+    """It subscribes only to what some browser has a use for."""
+
+    def __init__(self, node: ManagedNode, audience: Audience) -> None:
+        self._node, self._audience = node, audience
+        self._learner = Peer(node, "learner", "learner_status")
+        self._detector = Peer(node, "detector", "vision_info")
+        self.memory, self.queue = RemoteMemory(self._learner), RemoteQueue(self._detector)
+        self._shots = ShotAssembler(audience.show)
+        self._images: Input | None = None
+        self._wanted = Wanted()
+        self._scopes: dict[str, ExitStack] = {}  # the subscriptions for each thing that is wanted
+        node.resources.callback(lambda: self._subscribe(Wanted()))
+        self._changed = node.create_guard_condition(lambda: self._subscribe(self._wanted))
+        node.resources.callback(node.destroy_guard_condition, self._changed)
+        self._demonstrate = ActionClient(node, Demonstrate, "demonstrate")
+        node.resources.callback(self._demonstrate.destroy)
+        node.input(LearnerStatus, "learner_status", self._on_status, STATUSES)
+
+    def provide(self, wanted: Wanted) -> None:
+        if wanted.reports and not self._wanted.reports:
+            self._learner.look()
+            self._detector.look()
+        self._wanted = wanted
+        self._changed.trigger()  # subscriptions are made on the node's own thread
+
+    def report(self) -> Report:
+        peers = [peer for peer in (self._learner, self._detector) if peer.present]
+        troubled = [peer.diagnosis for peer in peers if peer.diagnosis.level != DiagnosticStatus.OK]
+        images, threshold, keep_doubtful = self._images, None, 0
+        with suppress(FewshotError):
+            if self._detector.present:
+                name, asked = (
+                    f"{self._detector.name}/get_parameters",
+                    ["threshold", "keep_doubtful"],
+                )
+                given, most = self._detector.call(GetParameters, name, names=asked).values
+                threshold = given.double_value or float(given.integer_value)
+                keep_doubtful = most.integer_value
+        return Report(
+            has_learner=self._learner.present,
+            has_detector=self._detector.present,
+            no_camera=images.why_silent() if images and images.silent else "",
+            threshold=threshold,
+            keep_doubtful=keep_doubtful,
+            values={each.key: each.value for each in self._detector.diagnosis.values},
+            warnings=list(dict.fromkeys(each.message for each in troubled)),
+        )
+
+    def adjust(self, name: str, value: float) -> None:
+        if not self._detector.present:
+            raise FewshotError("no detector is running")
+        changes = [Parameter(name, value=value).to_parameter_msg()]
+        service = f"{self._detector.name}/set_parameters"
+        (result,) = self._detector.call(SetParameters, service, parameters=changes).results
+        if not result.successful:
+            raise FewshotError(result.reason)
+
+    def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array:
+        image, point = image_message(Header(), image_rgb), Point2D(x=point_xy[0], y=point_xy[1])
+        return messages.box_xyxy(
+            self._detector.call(srv.Pick, "pick", image=image, point=point).box
+        )
+
+    def demonstrate(self, label: str, first_box: Array | None) -> None:
+        goal = Demonstrate.Goal(label=label)
+        if first_box is not None:
+            goal.first_box = box_message(first_box)
+        self._learner.await_server(self._demonstrate.server_is_ready)
+        accepted = self._learner.result_of(self._demonstrate.send_goal_async(goal))
+        succeeded(self._learner.result_of(accepted.get_result_async()).result)
+
+    def instruct(self, sentence: str) -> None:
+        self._learner.call(srv.Instruct, "instruct", sentence=sentence)
+
+    def carry_out(self, command: Command, frame: Frame | None = None) -> None:
+        if frame is not None:
+            kind, name = (srv.Correct, "correct") if command.kind == "not" else (srv.Teach, "teach")
+            images = [image_message(Header(), frame.image_rgb)]
+            boxes = list(map(box_message, frame.objects.boxes_xyxy))
+            self._learner.call(kind, name, label=command.label, images=images, boxes=boxes)
+        elif command.kind == "forget":
+            self._learner.call(srv.Forget, "forget", label=command.label)
+        else:
+            self._learner.call(Trigger, command.kind)
+
+    def change(self, edit: Callable[[Memory], object]) -> None:
+        edit(self.memory)
+
+    def _subscribe(self, wanted: Wanted) -> None:
+        for name, is_wanted in asdict(wanted).items():
+            if is_wanted and name not in self._scopes:
+                self._scopes[name] = ExitStack()
+                self._subscribe_to(name, self._scopes[name])
+            elif not is_wanted and name in self._scopes:
+                self._scopes.pop(name).close()
+        if not wanted.pictures:
+            self._images = None
+            self._shots.clear()
+
+    def _subscribe_to(self, name: str, scope: ExitStack) -> None:
+        node, shots = self._node, self._shots
+        if name == "reports":
+            node.input(DiagnosticArray, "/diagnostics", self._on_diagnostics, QUEUED, scope)
+            node.input(LessonFeedback, "lesson_feedback", self._on_feedback, NEWEST, scope)
+        elif name == "pictures":
+            transport = node.settings.image_transport
+            self._images = node.image_input("image", transport, shots.add_image, NEWEST, scope)
+        elif name == "detections":
+            node.input(Detection2DArray, "detections", shots.add_detections, NEWEST, scope)
+        else:
+            node.input(Image, "masks", shots.add_masks, NEWEST, scope)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for diagnosis in message.status:
+            self._learner.hear(diagnosis)
+            self._detector.hear(diagnosis)
+
+    def _on_status(self, message: LearnerStatus) -> None:
+        values: dict[str, Any] = {each.name: getattr(message, each.name) for each in fields(Status)}
+        self._audience.on_status(Status(**values))
+
+    def _on_feedback(self, message: LessonFeedback) -> None:
+        box_xyxy = messages.box_xyxy(message.boxes[0]) if message.boxes else None
+        sample = Sample(encodings.image_rgb(message.image))
+        progress = message.collected, message.wanted, message.hint
+        self._audience.on_feedback(Feedback(sample, message.label, box_xyxy, *progress))

@@ -1,0 +1,37 @@
+"""A spoken sentence, as a browser or a recorder saves it."""
+
+import io
+
+import av
+import numpy as np
+
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.sources.videos import TAGS
+
+RATE_HZ = 16_000
+MAX_SECONDS = 30  # all that Whisper hears at once
+
+_CONTAINERS = "matroska,mov,ogg,wav"  # and no playlist, which FFmpeg would follow
+
+
+def decode_audio(data: bytes) -> Array:
+    """(samples,) float32 at `RATE_HZ`, of one channel."""
+    resampler, options = (
+        av.AudioResampler("flt", "mono", RATE_HZ),
+        {"format_whitelist": _CONTAINERS},
+    )
+    pieces, samples = [np.zeros(0, np.float32)], 0
+    try:
+        with av.open(io.BytesIO(data), "r", container_options=options, **TAGS) as container:
+            if not container.streams.audio:
+                raise FewshotError("the recording holds no sound")
+            for frame in container.decode(audio=0):
+                for piece in resampler.resample(frame):
+                    pieces.append(piece.to_ndarray()[0])
+                    samples += piece.samples
+                if samples > MAX_SECONDS * RATE_HZ:
+                    raise FewshotError(f"the recording is longer than {MAX_SECONDS} s")
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise FewshotError("the recording is not WebM, MP4, Ogg or WAV, or is damaged") from error
+    return np.nan_to_num(np.concatenate(pieces)).clip(-1, 1)
