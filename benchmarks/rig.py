@@ -10,6 +10,7 @@ from pathlib import Path
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from vision_msgs.msg import VisionInfo
@@ -47,6 +48,16 @@ def ros_context():
         yield context
     finally:
         context.shutdown()
+
+
+def node_of(kind, context, namespace, parameters, remap=()):
+    """One of the nodes, inside this process."""
+    return kind(
+        context=context,
+        namespace=namespace,
+        cli_args=["--ros-args", *(word for rule in remap for word in ("-r", rule))],
+        parameter_overrides=[Parameter(name, value=value) for name, value in parameters.items()],
+    )
 
 
 class Client(Node):

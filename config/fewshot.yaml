@@ -1,11 +1,11 @@
 # Every parameter, at its default. Copy this file, and launch with params_file:=your_copy.yaml.
-# `/**` reaches all three nodes, in any namespace; each takes the parameters that it knows.
+# `/**` reaches every node, in any namespace; each takes the parameters that it knows.
 /**:
   ros__parameters:
     # detector
     threshold: 0.5            # the lowest score reported; `ros2 param set` changes it live
     object_thresholds: ""     # for single objects, such as "mug=0.7, red can=0.3"; live too
-    keep_doubtful: 0          # so many doubtful sightings are kept, as pictures, for `fewshot review`
+    keep_doubtful: 0          # so many doubtful sightings are kept, as pictures, for review; live too
     tracking: true            # false answers only the frames that the networks have time for
     target_frame: ""          # a TF frame for all that is in 3D, such as base_link
     mask_network: facebook/sam2.1-hiera-tiny  # loaded when masks, object_points or locate want it
@@ -32,7 +32,13 @@
     region_network: google/owlvit-base-patch32
     detail_network: facebook/dinov2-small
 
-    # all three
+    # console
+    # host: 127.0.0.1         # any other needs the printed token; also the argument console_host
+    # port: 8731              # also the argument console_port
+    certificate: ""           # a PEM file with its key, for HTTPS, which a phone's microphone needs
+    speech_network: openai/whisper-base  # loaded when someone first speaks
+
+    # all of them
     # source: depth           # or disparity, stereo or colour; also a launch argument
     image_transport: raw      # compressed reads <image>/compressed, and zstd <image>/zstd
     depth_transport: raw      # or compressedDepth, or zstd

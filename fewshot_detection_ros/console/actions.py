@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from fewshot_detection_ros.boxes import Array, Detections, in_picture
 from fewshot_detection_ros.console.audience import Audience
 from fewshot_detection_ros.console.pictures import css_colour
 from fewshot_detection_ros.console.robot import Robot
+from fewshot_detection_ros.detection.live import NOTHING_TAUGHT
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.limits import clean_label
@@ -54,6 +55,8 @@ class Actions:
             {**each.as_json(), "colour": css_colour(each.label)}
             for each in sightings[:SIGHTINGS_SHOWN]
         ]
+        warnings = [each for each in report.warnings if each != NOTHING_TAUGHT]  # plain to see
+        report = replace(report, warnings=warnings)
         self._audience.update(report=asdict(report), sightings=shown, waiting=len(sightings))
 
     @action

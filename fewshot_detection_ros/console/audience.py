@@ -109,7 +109,10 @@ class Audience:
             return
         box_xyxy, number = feedback.box_xyxy, next(self._numbers)
         jpeg = thumbnail(feedback.sample.image_rgb, box_xyxy)
-        view = {"number": number, "box": None if box_xyxy is None else box_xyxy.tolist()}
+        view: dict[str, Any] = {
+            "number": number,
+            "box": None if box_xyxy is None else box_xyxy.tolist(),
+        }
         with self._lock:
             if self._lesson_label() != feedback.label:  # it has ended, and its news came first
                 return

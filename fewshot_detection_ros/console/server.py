@@ -22,7 +22,7 @@ class Server:
     """It takes its port at once, so a clash is found before the networks load."""
 
     def __init__(self, settings: ConsoleSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         try:
             family, *_, address = socket.getaddrinfo(settings.host, settings.port)[0]
             self._socket = socket.create_server(address, family=family)
@@ -37,8 +37,8 @@ class Server:
 
     @property
     def url(self) -> str:
-        host = _own_address() if self._address.is_unspecified else self._settings.host
-        scheme = "https" if self._settings.certificate else "http"
+        host = _own_address() if self._address.is_unspecified else self.settings.host
+        scheme = "https" if self.settings.certificate else "http"
         query = f"/?token={self._token}" if self._token else ""
         return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self._port}{query}"
 
@@ -51,9 +51,9 @@ class Server:
 
     @contextmanager
     def serving(self, app: ASGIApp) -> Iterator[None]:
-        certificate = self._settings.certificate
+        certificate = self.settings.certificate
         config = uvicorn.Config(
-            Guard(app, self._settings.host, self._port, self._token),
+            Guard(app, self.settings.host, self._port, self._token),
             ssl_certfile=Path(certificate).expanduser() if certificate else None,
             lifespan="off",
             log_config=None,

@@ -25,6 +25,7 @@ from fewshot_detection_ros.sources.topic_names import without_transport
 
 T = TypeVar("T")
 
+DISCOVERY_S = 3.5  # DDS repeats a lost announcement after 3 s
 LAST_ANSWERS_S = 0.5  # for callers to hear that their lesson was abandoned
 NEWEST = QoSProfile(depth=4)  # rides out a hiccup, but a node that falls behind skips pictures
 QUEUED = QoSProfile(depth=10)

@@ -17,6 +17,7 @@ from stereo_msgs.msg import DisparityImage
 from tf2_msgs.msg import TFMessage
 
 from fewshot_detection_ros.nodes.depth import STATIC_TRANSFORMS
+from fewshot_detection_ros.nodes.managed import DISCOVERY_S
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import CAMERA_INFO, DISPARITY, IMAGES
@@ -29,7 +30,7 @@ KINDS = {
     CAMERA_INFO: CameraInfo,
     "tf2_msgs/msg/TFMessage": TFMessage,
 }
-DISCOVERY_S, FIRST_MESSAGE_S = 3.5, 4.0  # DDS repeats a lost announcement after 3 s
+FIRST_MESSAGE_S = 4.0
 
 
 class Survey:

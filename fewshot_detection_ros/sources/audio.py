@@ -17,10 +17,8 @@ _CONTAINERS = "matroska,mov,ogg,wav"  # and no playlist, which FFmpeg would foll
 
 def decode_audio(data: bytes) -> Array:
     """(samples,) float32 at `RATE_HZ`, of one channel."""
-    resampler, options = (
-        av.AudioResampler("flt", "mono", RATE_HZ),
-        {"format_whitelist": _CONTAINERS},
-    )
+    resampler = av.AudioResampler("flt", "mono", RATE_HZ)
+    options = {"format_whitelist": _CONTAINERS}
     pieces, samples = [np.zeros(0, np.float32)], 0
     try:
         with av.open(io.BytesIO(data), "r", container_options=options, **TAGS) as container:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fewshot_detection_ros.heads.interface import Examples, Head, Positives
 from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.training.training_set import NEAR_COPY
 
 FOLDS = 3
 NO_FOLD = -1  # an object's only exemplar cannot be held out
@@ -44,6 +45,12 @@ def confusions(scores: Tensor, classes: Tensor) -> list[tuple[int, int]]:
     matrix = cells.bincount(minlength=count**2).reshape(count, count)
     often = (matrix > 0) & (matrix >= CONFUSED * matrix.sum(dim=1, keepdim=True))
     return [(first, second) for first, second in often.nonzero().tolist() if first != second]
+
+
+def twins(exemplars: Positives) -> list[tuple[int, int]]:
+    """Pairs of classes that were taught the same view, which a lone view's fold cannot show."""
+    pairs = exemplars.classes[(exemplars.features @ exemplars.features.T >= NEAR_COPY).nonzero()]
+    return sorted({(first, second) for first, second in pairs.tolist() if first != second})
 
 
 def folds(exemplars: Positives) -> Tensor:

@@ -10,7 +10,7 @@ from fewshot_detection_ros.memory.history import Recipe
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.training.calibration import Calibration
-from fewshot_detection_ros.training.cross_validation import confusions, cross_validate
+from fewshot_detection_ros.training.cross_validation import confusions, cross_validate, twins
 from fewshot_detection_ros.training.negatives import sample_background
 from fewshot_detection_ros.training.positives import taught_examples
 from fewshot_detection_ros.training.pseudo_labels import pseudo_label
@@ -38,7 +38,7 @@ def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
         sizes={"table_m": torch.from_numpy(training_set.sizes_m)},
     )
     held_out_scores = cross_validate(examples, type(head), recipe.settings)
-    confused = confusions(held_out_scores, examples.exemplars.classes)
+    confused = confusions(held_out_scores, examples.exemplars.classes) + twins(examples.exemplars)
     return Trained(Model(labels, version, recipe, networks.identity, tensors), confused)
 
 

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from fewshot_detection_ros.srv import Teach
-from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from benchmarks.common import until
-from benchmarks.rig import Client, ros_context
+from benchmarks.rig import Client, node_of, ros_context
 from fewshot_detection_ros.boxes import Detections, iou
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import Pose, paste
@@ -75,15 +74,7 @@ def start(context, namespace, network_parameters, tmp_path):
 
         def start(*kinds, namespace=namespace, remap=(), **parameters):
             given = {"memory": str(tmp_path / "memory"), **network_parameters}
-            options = {
-                "context": context,
-                "namespace": namespace,
-                "cli_args": ["--ros-args", *(word for rule in remap for word in ("-r", rule))],
-                "parameter_overrides": [
-                    Parameter(name, value=value) for name, value in (given | parameters).items()
-                ],
-            }
-            nodes = [kind(**options) for kind in kinds]
+            nodes = [node_of(kind, context, namespace, given | parameters, remap) for kind in kinds]
             stack.enter_context(spinning(nodes))
             return nodes
 

@@ -14,6 +14,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray, LabelInfo, Visio
 
 from benchmarks.common import until
 from benchmarks.rig import EXECUTABLES
+from fewshot_detection_ros.nodes.console import ConsoleNode
 from fewshot_detection_ros.nodes.detector import DetectorNode
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.parameters import declare
@@ -21,7 +22,7 @@ from fewshot_detection_ros.nodes.replay import BagSettings, ReplaySettings
 from fewshot_detection_ros.nodes.stereo_box import StereoBoxNode
 
 ROOT = Path(__file__).parents[2]
-KINDS = StereoBoxNode, LearnerNode, DetectorNode
+KINDS = StereoBoxNode, LearnerNode, DetectorNode, ConsoleNode
 BUILT_IN = {"use_sim_time", "start_type_description_service"}
 UPSTREAM_HASHES = {
     Detection2DArray: "214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968",
@@ -62,6 +63,8 @@ def test_launch_files_name_executables_parameters_and_topics_that_exist(
         declare(replay, group)
     parameters = {
         "pipeline": {*declared, *BUILT_IN},
+        "console": {name for name, (*_, nodes) in declared.items() if "console" in nodes}
+        | BUILT_IN,
         "replay": set(replay.get_parameters_by_prefix("")),
     }
     replay.destroy_node()
@@ -79,7 +82,7 @@ def test_launch_files_name_executables_parameters_and_topics_that_exist(
                 node.get("exec")
             ]
             assert {f"{namespace}/{each.get('from')}" for each in node.iter("remap")} <= topics
-    assert launched == {"pipeline", "replay"}
+    assert launched == {"console", "pipeline", "replay"}
 
 
 def test_every_file_of_the_package_is_shipped(tmp_path):

@@ -25,13 +25,14 @@ async function show() {
   const next = open.find(({ id }) => id === asked?.id) ?? open[0]; // a newcomer does not barge in
   if (next?.id === asked?.id && next?.label === asked?.label) return;
   [asked, shown] = [next, null];
+  question.ariaBusy = "true";
   if (!next) return;
   const size = await load($("img", question), `/pictures/sighting/${next.id}`).catch(() => null);
   if (asked !== next) return;
   if (!size) return (asked = null);
   place(coloured($(".box", question), next.colour), next.box, size);
   $("h2", question).textContent = `Is this ${quoted(next.label)}?`;
-  shown = next;
+  [shown, question.ariaBusy] = [next, null];
 }
 
 function answer(right) {

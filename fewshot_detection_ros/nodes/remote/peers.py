@@ -9,10 +9,9 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.task import Future
 
 from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.nodes.managed import REQUESTS, ManagedNode
+from fewshot_detection_ros.nodes.managed import DISCOVERY_S, REQUESTS, ManagedNode
 
 GONE_AFTER_S = 4.0  # without diagnostics. DDS takes far longer to miss a node that was killed
-DISCOVERY_S = 3.5  # DDS repeats a lost announcement after 3 s
 
 
 class Peer:

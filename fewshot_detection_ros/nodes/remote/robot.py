@@ -34,6 +34,7 @@ from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
 from fewshot_detection_ros.teaching.sampling import Sample
 
+ADJUSTED = ["threshold", "keep_doubtful"]
 STATUSES = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -69,11 +70,8 @@ class RemoteRobot:
         images, threshold, keep_doubtful = self._images, None, 0
         with suppress(FewshotError):
             if self._detector.present:
-                name, asked = (
-                    f"{self._detector.name}/get_parameters",
-                    ["threshold", "keep_doubtful"],
-                )
-                given, most = self._detector.call(GetParameters, name, names=asked).values
+                service = f"{self._detector.name}/get_parameters"
+                given, most = self._detector.call(GetParameters, service, names=ADJUSTED).values
                 threshold = given.double_value or float(given.integer_value)
                 keep_doubtful = most.integer_value
         return Report(
