@@ -16,6 +16,12 @@ def seconds(function: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
+def cpu_share(process, wait):
+    before_s, began = sum(process.cpu_times()[:2]), time.monotonic()
+    wait()
+    return (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - began)
+
+
 def until(condition, patience_s=PATIENCE_S):
     """The condition's first true value."""
     deadline = time.monotonic() + patience_s

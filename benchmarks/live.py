@@ -8,19 +8,13 @@ import numpy as np
 import psutil
 from sensor_msgs.msg import Image
 
-from benchmarks.common import table, until
+from benchmarks.common import cpu_share, table, until
 from benchmarks.handheld_camera import live_pipeline, on_the_object, paced, to_and_fro
 from fewshot_detection_ros.sources.messages import stamp_ns as stamp_of
 
 ROUNDS = 20  # of the 171 test frames, to and fro; a few would depend on which the networks get
 WARM_UP_FRAMES = 60
 IDLE_S = 10
-
-
-def cpu_share(process, wait):
-    before_s, began = sum(process.cpu_times()[:2]), time.monotonic()
-    wait()
-    return (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - began)
 
 
 def peak_memory_gb(process):

@@ -142,8 +142,8 @@ class Actions:
         self._robot.change(lambda memory: memory.remove(lesson, frame))
 
     @action
-    def rebox(self, lesson: Number, frame: Number, box: Box) -> None:
-        self._robot.change(lambda memory: memory.rebox(lesson, frame, box, None))
+    def rebox(self, lesson: Number, frame: Number, which: Number, box: Box) -> None:
+        self._robot.change(lambda memory: memory.rebox(lesson, frame, box, which=which))
 
     def _judge(self, label: str, right: bool, image_rgb: Array, box: Box) -> None:
         boxes_xyxy = in_picture(np.array([box], np.float32), *image_rgb.shape[1::-1])

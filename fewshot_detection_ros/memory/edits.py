@@ -149,17 +149,22 @@ def remove(history: History, lesson_id: int, number: int | None, erase: bool = F
 
 
 def rebox(
-    history: History, lesson_id: int, number: int, xyxy: tuple[float, ...], label: str | None
+    history: History,
+    lesson_id: int,
+    number: int,
+    xyxy: tuple[float, ...],
+    label: str | None,
+    which: int | None = None,
 ) -> Edited:
-    """Puts a box in the place of the frame's only one, or else of the one that it overlaps most."""
+    """Puts a box in the place of that one of the frame's, or else of the one it overlaps most."""
     lesson = history.lesson(lesson_id)
     frame, what = lesson.frame(number), f"frame {number} of {lesson.kind} {lesson.id}"
-    if not frame.shown:
-        raise FewshotError(f"{what} has no box to change")
+    if len(frame.shown) <= (which or 0):
+        raise FewshotError(f"{what} has no {'such ' if which else ''}box to change")
     overlaps = iou(np.array([xyxy]), frame.objects.boxes_xyxy)[0]
-    if len(overlaps) > 1 and not overlaps.any():
+    if which is None and len(overlaps) > 1 and not overlaps.any():
         raise FewshotError(f"{what} has {len(overlaps)} boxes, and the new one overlaps none")
-    old = frame.shown[overlaps.argmax()]
+    old = frame.shown[overlaps.argmax() if which is None else which]
     check = history.known if lesson.correction else clean_label
     new = StoredBox(old.label if label is None else check(label), xyxy)
     mended = replace(frame, boxes=tuple(new if box is old else box for box in frame.boxes))

@@ -124,8 +124,9 @@ class EditingServices:
 
     async def _rebox(self, request: Rebox.Request) -> Fields:
         box_xyxy, label = messages.box_xyxy(request.box), request.label or None
+        which = None if request.which < 0 else request.which
         return await self._change(
-            lambda: self._editor.rebox(request.lesson, request.frame, box_xyxy, label)
+            lambda: self._editor.rebox(request.lesson, request.frame, box_xyxy, label, which)
         )
 
     async def _read(self, look: Callable[..., T], *arguments: Any) -> T:

@@ -100,12 +100,21 @@ class Editor:
     def remove(self, lesson_id: int, frame: int | None = None, erase: bool = False) -> Outcome:
         return self._apply(partial(edits.remove, lesson_id=lesson_id, number=frame, erase=erase))
 
-    def rebox(self, lesson_id: int, frame: int, box_xyxy: ArrayLike, label: str | None) -> Outcome:
+    def rebox(
+        self,
+        lesson_id: int,
+        frame: int,
+        box_xyxy: ArrayLike,
+        label: str | None = None,
+        which: int | None = None,
+    ) -> Outcome:
         with self._memory.reading() as contents:
             stored = contents.history.lesson(lesson_id).frame(frame)
             height, width = jpeg.decode(contents.jpeg(stored)).shape[:2]
         (inside,) = in_picture(np.array([box_xyxy], np.float32), width, height).tolist()
-        return self._apply(lambda now: edits.rebox(now, lesson_id, frame, tuple(inside), label))
+        return self._apply(
+            lambda now: edits.rebox(now, lesson_id, frame, tuple(inside), label, which)
+        )
 
     def undo(self) -> Outcome:
         return self._apply(edits.undo)

@@ -153,7 +153,7 @@ def test_speech_is_shown_obeyed_and_answered_aloud(url, visit, microphone, api):
     assert not api.objects()
 
 
-def test_each_doubtful_sighting_takes_one_key_or_tap(url, visit, film, memory, api):
+def test_each_doubtful_sighting_takes_one_key_or_tap(url, visit, film, pointer, memory, api):
     queue, page = SightingQueue(memory), visit(f"{url}/#review", PHONE)
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     page.get_by_label("Keep doubtful").check()
@@ -163,6 +163,10 @@ def test_each_doubtful_sighting_takes_one_key_or_tap(url, visit, film, memory, a
     found = Detections.of(boxes, ["patch"] * 3, [0.5, 0.6, 0.7])
     queue.offer(film.pictures[5], found, np.eye(3), most=3)
     expect(page.locator("#question")).to_contain_text("Is this “patch”?")
+    expect(page.locator("#close-up img")).to_be_visible()
+    for part, box in ((".spotlight", boxes[0]), (".picture img", (0, 0, 640, 480))):
+        drawn = pointer(page, "#question .picture").box_of(page.locator(f"#question {part}"))
+        assert drawn == pytest.approx(box, abs=3)
     for left, answer in enumerate(("y", "n", None)):
         expect(page.locator("#waiting")).to_have_text(str(3 - left))
         expect(page.locator("#question")).not_to_have_attribute("aria-busy", "true")

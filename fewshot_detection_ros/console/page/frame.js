@@ -18,10 +18,10 @@ export function openFrame(frame, label) {
     dialog.close();
   };
   $("#remove-frame").onclick = change("remove", () => ({}));
-  $("#save-box").onclick = change("rebox", () => ({ box: editor.box }));
+  $("#save-box").onclick = change("rebox", () => ({ box: editor.box, which: frame.boxes.indexOf(own) }));
   Object.assign($("#save-box"), { disabled: true, hidden: !own });
   $("h2", dialog).textContent = `Frame ${frame.number}`;
-  const notes = [frame.dropped && `not used: ${frame.dropped}.`, own && "drag to box it again, or use the arrows."];
+  const notes = [frame.dropped && `not used: ${frame.dropped}.`, own && "drag to box it again."];
   $(".note", dialog).textContent = notes.filter(Boolean).map(capitalised).join(" ");
 
   attempt(null, async () => {

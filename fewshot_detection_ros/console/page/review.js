@@ -5,6 +5,7 @@ import { $, coloured, quoted } from "./dom.js";
 import { call, on, state } from "./link.js";
 import { objectCalled } from "./memory.js";
 import { attempt } from "./news.js";
+import { tile } from "./tiles.js";
 
 const KEPT = 50;
 
@@ -27,10 +28,11 @@ async function show() {
   [asked, shown] = [next, null];
   question.ariaBusy = "true";
   if (!next) return;
-  const size = await load($("img", question), `/pictures/sighting/${next.id}`).catch(() => null);
+  const size = await load($(".picture img", question), `/pictures/sighting/${next.id}`).catch(() => null);
   if (asked !== next) return;
   if (!size) return (asked = null);
-  place(coloured($(".box", question), next.colour), next.box, size);
+  place(coloured($(".spotlight", question), next.colour), next.box, size);
+  $("#close-up").replaceChildren(tile("div", `/pictures/sighting/${next.id}?round=${next.box}`, next.box, next.colour));
   $("h2", question).textContent = `Is this ${quoted(next.label)}?`;
   [shown, question.ariaBusy] = [next, null];
 }

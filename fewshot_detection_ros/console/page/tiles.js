@@ -1,5 +1,6 @@
 // Thumbnails of taught frames, and a lesson as a card of them.
 
+import { ask } from "./ask.js";
 import { place } from "./boxes.js";
 import { capitalised, coloured, counted, make, quoted } from "./dom.js";
 import { openFrame } from "./frame.js";
@@ -45,7 +46,11 @@ export function lessonParts(lesson, label) {
   const about = [`${lesson.used} of ${counted(lesson.frames, "frame")} used`, when].filter(Boolean);
   const remove = make("button", { className: "quiet" }, "Remove");
   remove.ariaLabel = `Remove ${lesson.kind} ${lesson.id}`;
-  remove.onclick = () => attempt(remove.closest(".card"), () => call("remove", { lesson: lesson.id }));
+  remove.onclick = async () => {
+    const title = `Remove this ${lesson.kind} from all ${lesson.labels.length} of its objects?`;
+    if (lesson.labels.length > 1 && !(await ask({ title, verb: "Remove", danger: true }))) return;
+    attempt(remove.closest(".card"), () => call("remove", { lesson: lesson.id }));
+  };
   const others = label && lesson.labels.length > 1 ? ` · with ${counted(lesson.labels.length - 1, "other object")}` : "";
   const tiles = make("div", { className: "tiles" });
   attempt(null, () => fill(tiles, lesson, label));

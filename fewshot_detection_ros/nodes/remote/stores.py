@@ -55,9 +55,9 @@ class RemoteMemory:
     def remove(self, lesson_id: int, frame: int | None) -> None:
         self._call(srv.Remove, "remove", lesson=lesson_id, frame=-1 if frame is None else frame)
 
-    def rebox(self, lesson_id: int, frame: int, box_xyxy: ArrayLike, label: None) -> None:
+    def rebox(self, lesson_id: int, frame: int, box_xyxy: ArrayLike, *, which: int) -> None:
         box = box_message(np.asarray(box_xyxy))
-        self._call(srv.Rebox, "rebox", lesson=lesson_id, frame=frame, box=box)
+        self._call(srv.Rebox, "rebox", lesson=lesson_id, frame=frame, box=box, which=which)
 
 
 class RemoteQueue:
