@@ -114,6 +114,13 @@ def test_a_box_can_be_given_to_another_object(detector, act):
     assert act.found(detector) == ["ball", "mug"]
 
 
+def test_the_box_that_is_named_is_mended_though_the_new_one_lies_on_another(detector):
+    detector.teach(picture(0, mug=7, ball=9), "mug", [cell(7), cell(9)])
+    detector._editor.rebox(1, 0, np.add(cell(9), 8), which=0)
+    (frame,) = detector._editor.frames(1)
+    assert [box["xyxy"] for box in frame["boxes"]] == [list(np.add(cell(9), 8)), cell(9)]
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
