@@ -9,7 +9,6 @@ from statistics import fmean
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import nms
 
 from benchmarks.common import table
 from benchmarks.left_out import without
@@ -23,6 +22,7 @@ from fewshot_detection_ros.evaluation.tally import Tally
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.perception.crops import GREY
 from fewshot_detection_ros.settings import DetectionSettings
+from fewshot_detection_ros.tensor_boxes import nms
 from fewshot_detection_ros.training.augmentation import GROUND_SIDE, OBJECT_SIDE, cut_out
 
 PICTURES, REGIONS, VIEWS = 20, 30, 12
@@ -93,7 +93,8 @@ def nearest_crops(teach: list[Frame], test: list[Frame], labels: list[str]) -> l
         crops = masked_crops(frame.image_rgb, boxes_xyxy.numpy())
         scores, classes = torch.stack([(crops @ each.T).amax(dim=1) for each in views]).max(dim=0)
         named = Detections.of(boxes_xyxy, [labels[index] for index in classes], scores)
-        found.append(named[suppress(boxes_xyxy, classes, scores).numpy()])
+        best, kept = suppress(boxes_xyxy, classes, scores)
+        found.append(named[best[kept].numpy()])
     return found
 
 

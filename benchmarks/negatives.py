@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from benchmarks.common import table
 from benchmarks.suites import frames, mean_percent, networks
 from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.postprocessing import shortlist, suppress
+from fewshot_detection_ros.detection.postprocessing import best_regions, suppress
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.heads.falkon import bootstrap, centres
@@ -54,14 +54,16 @@ class Task:
         """With no crops and no calibrator, which was fitted for one of the rows."""
         weighted = head.scores(regions.features, regions.objectness)
         weighted *= regions.objectness.sigmoid()[:, None] ** OBJECTNESS_POWER
-        rows, classes = shortlist(weighted, regions.boxes_xyxy)
+        rows, distinct, names = best_regions(weighted, regions.boxes_xyxy)
+        rows, classes = rows[distinct].repeat_interleave(names.shape[1]), names[distinct].flatten()
         offsets = head.offsets(regions.features[rows], classes)
         boxes_xyxy, scores = (
             apply_offsets(regions.boxes_xyxy[rows], offsets),
             weighted[rows, classes],
         )
         found = Detections.of(boxes_xyxy, [self.labels[index] for index in classes], scores)
-        return found[suppress(boxes_xyxy, classes, scores).numpy()]
+        best, kept = suppress(boxes_xyxy, classes, scores)
+        return found[best[kept].numpy()]
 
 
 def main() -> None:

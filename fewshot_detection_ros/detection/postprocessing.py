@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_area, box_iou, nms
 
 from fewshot_detection_ros.detection.calibration import Signals
+from fewshot_detection_ros.tensor_boxes import box_area, box_iou, survivors
 
 REGIONS = 150  # on the short list
 NAMES_A_REGION = 3
@@ -13,17 +13,17 @@ SAME_REGION = 0.7  # IoU
 SAME_OBJECT = 0.45  # IoU of two boxes with one label
 
 
-def shortlist(scores: Tensor, regions_xyxy: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows and classes worth judging, of (regions, classes) scores. The best region leads."""
-    rows = nms(regions_xyxy, scores.amax(dim=1), SAME_REGION)[:REGIONS]
-    classes = scores[rows].topk(min(NAMES_A_REGION, scores.shape[1])).indices
-    return rows.repeat_interleave(classes.shape[1]), classes.flatten()
+def best_regions(scores: Tensor, regions_xyxy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of (regions, classes) scores: the best rows, whether each is distinct, and its classes."""
+    rows, distinct = survivors(regions_xyxy, scores.amax(dim=1), SAME_REGION)
+    classes = scores[rows[:REGIONS]].topk(min(NAMES_A_REGION, scores.shape[1])).indices
+    return rows[:REGIONS], distinct[:REGIONS], classes
 
 
-def suppress(boxes_xyxy: Tensor, classes: Tensor, scores: Tensor) -> Tensor:
-    """The rows that outlast non-maximum suppression in each class, the best first."""
-    kept: Tensor = batched_nms(boxes_xyxy, scores, classes, SAME_OBJECT)
-    return kept[:MOST_BOXES]
+def suppress(boxes_xyxy: Tensor, classes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The best rows, and whether each outlasts non-maximum suppression in its class."""
+    rows, kept = survivors(boxes_xyxy, scores, SAME_OBJECT, classes)
+    return rows[:MOST_BOXES], kept[:MOST_BOXES]
 
 
 def overlap_signals(
@@ -33,7 +33,7 @@ def overlap_signals(
 
     A corrected box still accounts for its parts, but leaves the thing free for its right name.
     """
-    overlaps = box_iou(boxes_xyxy, boxes_xyxy).nan_to_num()
+    overlaps = box_iou(boxes_xyxy, boxes_xyxy)
     areas = box_area(boxes_xyxy).clamp(min=1e-9)
     shared = overlaps * (areas + areas[:, None]) / (1 + overlaps)
     likelier = (log_odds > log_odds[:, None]) * log_odds.sigmoid()  # [i, j]: j is likelier than i

@@ -16,6 +16,7 @@ from fewshot_detection_ros.detection.calibration import Signals
 from fewshot_detection_ros.heads.falkon.metric import Metric
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.rows import Rows
 
 R = TypeVar("R", bound=Rows)
@@ -71,8 +72,8 @@ class Verifier:
     with_bank: Tensor  # () without one, it is good for nothing but corrections
 
     def can_tell(self, classes: Tensor, forms: Tensor) -> Tensor:
-        """(N,) whether a crop could change the answer."""
-        was_corrected = torch.isin(classes, self.corrected.classes)
+        """(N, names) whether a crop of each of N regions could change the answer on each name."""
+        was_corrected = (classes[..., None] == self.corrected.classes).any(dim=2)
         return was_corrected | (self._trust(classes, self._nearest_view(classes, forms)) > 0)
 
     def look_alikes(self) -> Tensor:
@@ -86,7 +87,9 @@ class Verifier:
         return matched > members.sum(dim=0)[:, None] / 2
 
     def _nearest_view(self, classes: Tensor, forms: Tensor) -> Tensor:
-        return _largest(forms @ self.taught.forms.T, classes[:, None] == self.taught.classes)
+        """(N, names) as `classes` is."""
+        cosines = dots(forms, self.taught.forms)[:, None]
+        return _largest(cosines, classes[..., None] == self.taught.classes)
 
     def _trust(self, classes: Tensor, nearest_view: Tensor) -> Tensor:
         """How far the second look counts. In a category, only for the very things taught."""
@@ -99,8 +102,8 @@ class Verifier:
         def nearest_taught(similarities: Tensor) -> Tensor:
             return _largest(similarities, classes[:, None] == taught.classes)
 
-        nearest_view = self._nearest_view(classes, seen.forms)
-        same_room = nearest_taught(seen.scenes @ taught.scenes.T)
+        nearest_view = self._nearest_view(classes[:, None], seen.forms)[:, 0]
+        same_room = nearest_taught(dots(seen.scenes, taught.scenes))
         same_light = nearest_taught(1 - torch.cdist(seen.tints, taught.tints) / OTHER_LIGHT)
         match = nearest_taught(seen.colours @ taught.colours.T)
         usual_match = self.objects.colour_matches[classes]
@@ -109,7 +112,7 @@ class Verifier:
         comparable = ramp(same_room, OTHER_ROOM, SAME_ROOM) * same_light
         colour_change = comparable * (mismatch / usual_mismatch).log()
 
-        to_taught = nearest_taught(crops @ taught.crops.T).clamp(min=RELATED)
+        to_taught = nearest_taught(dots(crops, taught.crops)).clamp(min=RELATED)
         corrected = self.corrected
         to_corrected = _largest(crops @ corrected.crops.T, classes[:, None] == corrected.classes)
         return {
@@ -151,8 +154,8 @@ def ramp(values: Tensor, start: float, end: float) -> Tensor:
 
 
 def _largest(similarities: Tensor, among: Tensor) -> Tensor:
-    """(N,) the largest in each row of those that `among` marks, or 0 with none."""
-    return functional.pad(similarities * among, (0, 1)).amax(dim=1)
+    """The largest in each row of those that `among` marks, or 0 with none."""
+    return functional.pad(similarities * among, (0, 1)).amax(dim=-1)
 
 
 def _is_packed(name: str) -> bool:

@@ -12,7 +12,7 @@ from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.settings import NetworkSettings
 
-LIBRARIES = ("numpy", "torch", "torchvision", "cv2", "transformers", "onnxruntime", "sklearn")
+LIBRARIES = ("numpy", "torch", "cv2", "transformers", "onnxruntime", "sklearn")
 ROS_MODULES = ("rclpy", "vision_msgs.msg", "tf2_msgs.msg", "fewshot_detection_ros.srv")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fewshot_detection_ros.boxes import Array, areas
-from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 
 SMALL = 1 / 16  # of the picture's side: a cell and a half, and the region network has a box a cell
@@ -38,14 +38,14 @@ def _spans(length: int) -> list[tuple[int, int]]:
 
 
 def with_tiles(
-    whole: Regions, image_rgb: Array, tiles_xyxy: Iterable[Array], networks: Networks
+    whole: Regions, image_rgb: Array, tiles_xyxy: Iterable[Array], networks: Describer
 ) -> Regions:
     """The regions of the whole picture, and the smaller ones that only the tiles show."""
     joined = Regions.join([whole, *(_in_tile(image_rgb, tile, networks) for tile in tiles_xyxy)])
     return joined[joined.objectness.argsort(descending=True, stable=True)]
 
 
-def _in_tile(image_rgb: Array, tile_xyxy: Array, networks: Networks) -> Regions:
+def _in_tile(image_rgb: Array, tile_xyxy: Array, networks: Describer) -> Regions:
     """Without those that the tile cuts short: a neighbour or the whole picture has them entire."""
     (x1, y1, x2, y2), (height, width) = tile_xyxy, image_rgb.shape[:2]
     regions = moved(networks(image_rgb[y1:y2, x1:x2]), x1, y1)

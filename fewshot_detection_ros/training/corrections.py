@@ -7,9 +7,9 @@ object itself included.
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou, nms
 
 from fewshot_detection_ros.heads.interface import Positives
+from fewshot_detection_ros.tensor_boxes import box_iou, nms
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 

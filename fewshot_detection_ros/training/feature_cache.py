@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.frames import Frame
@@ -15,6 +14,7 @@ from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson
 from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.assignment import Assignments, BoxedFrame, assign, shortlisted
 from fewshot_detection_ros.training.views import describe_taught
 

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from fewshot_detection_ros.boxes import iou, share_inside
 from fewshot_detection_ros.heads.interface import Positives, Refinements, Supports
 from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.assignment import WITHIN
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 
@@ -75,7 +75,7 @@ def _refinements(near: list[Regions], targets_xyxy: Tensor, classes: Tensor) -> 
 
 def _supports(around: list[Regions], objects_xyxy: Tensor, classes: Tensor) -> Supports:
     regions, shape = Regions.join(around).unpacked(), (len(around), SUPPORT_REGIONS)
-    overlaps = torch.vmap(box_iou)(objects_xyxy[:, None], regions.boxes_xyxy.view(*shape, 4))
+    overlaps = box_iou(objects_xyxy[:, None], regions.boxes_xyxy.view(*shape, 4))
     return Supports(
         features=regions.features.unflatten(0, shape),
         objectness=regions.objectness.view(shape),

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import box_iou
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.interface import Negatives, Positives
+from fewshot_detection_ros.products import dots
+from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.negatives import OFF_OBJECT, Background
 
 LABELLER = Classifier(centres=500, sigma=0.7, penalty=1e-5)
@@ -52,7 +53,7 @@ def pseudo_label(exemplars: Positives, background: Background) -> tuple[Positive
 
 def _copies(background: Background, exemplars: Positives) -> Tensor:
     """(N, classes) True for what may be one more of a class, as when one bolt of many is boxed."""
-    cosines, nearest = (background.features @ exemplars.features.T).max(dim=1)
+    cosines, nearest = dots(background.features, exemplars.features).max(dim=1)
     members = functional.one_hot(exemplars.classes[nearest], background.vouched.shape[1]).bool()
     return members & (background.apart & (cosines > SAME_INSTANCE))[:, None]
 
@@ -84,7 +85,7 @@ def _overlapped(suspects: _Suspects, background: Background) -> Tensor:
 
 def _confirmed(suspects: _Suspects, background: Background, exemplars: Positives) -> Positives:
     """The suspects that score well, and are close to an exemplar of their class."""
-    cosines = background.features[suspects.rows] @ exemplars.features.T
+    cosines = dots(background.features[suspects.rows], exemplars.features)
     same_class = suspects.classes[:, None] == exemplars.classes
     closest = (cosines * same_class).amax(dim=1)
     sure = (suspects.scores > SURE) & (closest > SAME_INSTANCE)

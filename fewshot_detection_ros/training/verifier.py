@@ -12,6 +12,7 @@ from fewshot_detection_ros.heads.falkon.metric import Metric, whitening
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.training.corrections import corrected_crops
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
 from fewshot_detection_ros.training.cross_validation import folds
@@ -47,7 +48,7 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
     ).features
     positives, positive_classes = torch.cat([crops, pasted]), torch.cat([classes, classes[sources]])
     bank = bank.to(crops.device).view(-1, crops.shape[1])
-    bank = bank[(bank @ crops.T).amax(dim=1) < SAME_KIND]
+    bank = bank[dots(bank, crops).amax(dim=1) < SAME_KIND]
     metric = _metric(positives, positive_classes, bank)
     classifier = _classifier(metric(positives), positive_classes, metric(bank))
 
@@ -123,7 +124,7 @@ def _shuffled(count: int) -> Tensor:
 def _specificities(crops: Tensor, members: Tensor) -> Tensor:
     """(classes,) 1 where each view has another close by. A lone view might be of either sort."""
     others = (members.float() @ members.float().T).fill_diagonal_(0) > 0
-    nearest = _by_class(_nearest(crops @ crops.T, others), members).nanmedian(dim=0).values
+    nearest = _by_class(_nearest(dots(crops, crops), others), members).nanmedian(dim=0).values
     return ramp(nearest, CATEGORY, ONE_OBJECT).nan_to_num(0.5)
 
 

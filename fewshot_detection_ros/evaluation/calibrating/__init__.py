@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
-from torchvision.ops import nms
 
 from fewshot_detection_ros.detection.calibration import Calibrator
 from fewshot_detection_ros.evaluation.calibrating.episodes import Suite, thinned
@@ -13,6 +12,7 @@ from fewshot_detection_ros.evaluation.calibrating.trials import Trial, run_trial
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.tensor_boxes import nms
 from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
 
 BANK_PICTURES, BANK_REGIONS = 200, 10  # in each

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
+
+from fewshot_detection_ros.products import dots
 
 BLOCK_ROWS = 2048
 KEPT_ENTRIES = 2**25  # 128 MB of blocks are kept between steps; the rest are computed again
@@ -11,9 +12,9 @@ KEPT_ENTRIES = 2**25  # 128 MB of blocks are kept between steps; the rest are co
 
 def gaussian(first: Tensor, second: Tensor, sigma: float) -> Tensor:
     """k(x, c) = exp(−‖x − c‖² / 2σ²), for every row x of `first` and c of `second`."""
-    squared = torch.addmm(second.norm(dim=1).square(), first, second.T, alpha=-2)
-    squared += first.norm(dim=1, keepdim=True).square()
-    return squared.clamp_(min=0).mul_(-0.5 / sigma**2).exp_()
+    halved = dots(first, second, -0.5 * second.norm(dim=1).square())  # −‖x − c‖² / 2
+    halved -= 0.5 * first.norm(dim=1, keepdim=True).square()
+    return halved.clamp_(max=0).div_(sigma**2).exp_()
 
 
 def times(block: Tensor, columns: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 from fewshot_detection_ros.perception.features import Layout
+from fewshot_detection_ros.products import dots
 
 UNLIKE, ALIKE = 0.75, 0.92  # cosines between two objects' mean embeddings
 STRENGTHS = (100.0, 4000.0)  # γ
@@ -58,7 +59,7 @@ class Metric:
 
     def __call__(self, features: Tensor) -> Tensor:
         centred = torch.addcmul(-self.mean, features, self.emphasis)
-        whitened = centred.addmm_(centred @ self.directions.T, self.directions, alpha=-1)
+        whitened = centred.sub_(dots(dots(centred, self.directions), self.directions.T))
         return functional.normalize(whitened, out=whitened)
 
     def on(self, positives: Positives, negatives: Negatives) -> tuple[Positives, Negatives]:

@@ -1,11 +1,14 @@
 """What `Networks` asks of its two networks. Any pair that keeps to this serves both heads."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
+from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.perception.crops import BoxedPicture
 from fewshot_detection_ros.perception.features import FeatureBlock
-from fewshot_detection_ros.perception.regions import Kinds
+from fewshot_detection_ros.perception.regions import Kinds, Regions
 
 
 class Proposals(NamedTuple):
@@ -45,3 +48,10 @@ class DetailNetwork(nn.Module):
     def crops(self, pixels: Tensor, boxes_xyxy: Tensor) -> Tensor:
         """(B, crop_channels) for small squares, each blank outside its one of (B, 4) boxes."""
         raise NotImplementedError
+
+
+class Describer(Protocol):
+    """`Networks`, as detection uses them."""
+
+    def __call__(self, image_rgb: Array) -> Regions: ...
+    def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor: ...

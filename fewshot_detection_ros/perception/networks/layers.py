@@ -2,16 +2,22 @@
 
 from typing import TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from fewshot_detection_ros.perception.networks.encoder import Layer
+from fewshot_detection_ros.products import dots
 
 M = TypeVar("M", bound=nn.Module)
 
 
+class _Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return dots(inputs, self.weight, self.bias)
+
+
 def linear(layer: Layer) -> nn.Linear:
     outputs, inputs = layer[0].shape
-    return _holding(nn.Linear(inputs, outputs, device="meta"), layer)
+    return _holding(_Linear(inputs, outputs, device="meta"), layer)
 
 
 def norm(layer: Layer, epsilon: float) -> nn.LayerNorm:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import box_convert
 
 from fewshot_detection_ros.perception.features import FeatureBlock
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
@@ -92,7 +91,8 @@ class OwlVit(RegionNetwork):
 
         each = torch.arange(len(best), device=best.device)[:, None]
         boxes_cxcywh = (self._box_head(tokens[each, best]) + self._box_bias[best]).sigmoid()
-        boxes_xyxy = box_convert(boxes_cxcywh, "cxcywh", "xyxy").clamp(0, 1)
+        centres, sizes = boxes_cxcywh.split(2, dim=2)
+        boxes_xyxy = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=2).clamp(0, 1)
         return Proposals(boxes_xyxy, embeddings[each, best], objectness)
 
     def kinds(self, features: Tensor) -> Kinds:

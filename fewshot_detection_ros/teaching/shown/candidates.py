@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torchvision.ops import nms
 
 from fewshot_detection_ros.boxes import Array, areas, centres, intersections, iou, share_inside
 from fewshot_detection_ros.perception.camera import Camera
@@ -12,6 +11,7 @@ from fewshot_detection_ros.perception.depth.location import locate
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.regions import Kinds, Regions
 from fewshot_detection_ros.settings import ReachSettings
+from fewshot_detection_ros.tensor_boxes import nms
 
 MOST = 40
 SAME_REGION = 0.7  # IoU
