@@ -24,7 +24,7 @@ from fewshot_detection_ros.tensor_boxes import box_area, clipped
 # Probabilities, after the first look:
 HOPELESS = 0.01  # a crop would not save it
 LIKELY = 0.25
-SPARE_CROPS = 12  # beyond one for each likely region
+SPARE_CROPS = 3  # beyond one for each likely region; more would only reorder what no one reports
 PROMINENT = 3  # the most object-like regions get a crop, even where the head makes nothing of them
 
 

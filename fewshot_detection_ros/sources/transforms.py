@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
+import scipy  # its parts load when they are first used
 
 from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.errors import FewshotError
@@ -142,6 +142,7 @@ class Transforms:
 def _between(first: _Sample, second: _Sample, share: float) -> Array:
     """The (4, 4) matrix that lies `share` of the way from one sample to another."""
     matrix = np.eye(4)
-    matrix[:3, :3] = Slerp([0, 1], Rotation.from_quat([first.turn, second.turn]))(share).as_matrix()
+    turns = scipy.spatial.transform.Rotation.from_quat([first.turn, second.turn])
+    matrix[:3, :3] = scipy.spatial.transform.Slerp([0, 1], turns)(share).as_matrix()
     matrix[:3, 3] = (1 - share) * np.array(first.move) + share * np.array(second.move)
     return matrix

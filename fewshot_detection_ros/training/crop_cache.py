@@ -42,6 +42,7 @@ class CropCache:
     def __init__(self, training_set: TrainingSet) -> None:
         self._frames, self._features = training_set.frames, training_set.features
         self._networks, self._cache = self._features.networks, self._features.cache
+        self._known: dict[int, dict[Crop, Described]] = {}  # by frame
 
     def describe(self, crops: Sequence[Crop]) -> Described:
         """On the networks' device."""
@@ -56,7 +57,7 @@ class CropCache:
         return Described(*(column.to(self._networks.device) for column in columns))
 
     def _completed(self, frame: int, wanted: list[Crop]) -> dict[Crop, Described]:
-        known = self._stored(frame)
+        known = self._known[frame] = self._known.get(frame) or self._stored(frame)
         if missing := [each for each in wanted if each not in known]:
             image_rgb = self._features.picture(self._frames[frame])
             computed = self._computed(list(_boxed_pictures(image_rgb, missing)))

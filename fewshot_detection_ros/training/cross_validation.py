@@ -1,39 +1,34 @@
 """Which objects are taken for each other, in views that training has not seen."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from fewshot_detection_ros.heads.interface import Examples, Head, Positives
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.heads.falkon.metric import Metric, class_means
+from fewshot_detection_ros.heads.interface import Examples, Positives
+from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.training.training_set import NEAR_COPY
 
 FOLDS = 3
 NO_FOLD = -1  # an object's only exemplar cannot be held out
-NEGATIVES = 1500
-CENTRES = 350
+NEGATIVES = 500
 CONFUSED = 0.2  # the share of an object's exemplars that must be taken for one other object
 
 
-def cross_validate(examples: Examples, head: type[Head], settings: HeadSettings) -> Tensor:
-    """(exemplars, classes) the scores of each by a head that was trained without it, or NaN."""
-    exemplars = examples.exemplars
-    quick = replace(settings, negatives="random", centres=CENTRES, hold_out=False)
-    fewer = replace(
-        examples,
-        # They were found with every exemplar's help, so all of them together would flatter.
-        pseudo_labelled=examples.pseudo_labelled.top(len(exemplars)),
-        negatives=examples.negatives.top(NEGATIVES),
-        refinements=examples.refinements[:0],
-    )
+def cross_validate(examples: Examples) -> Tensor:
+    """(exemplars, classes) each one's cosines with the class means of the other folds, or NaN.
+
+    In the sharp metric these err about as a trained head does, at a tenth of its cost.
+    """
+    exemplars, negatives = examples.exemplars, examples.negatives.top(NEGATIVES)
     fold_numbers = folds(exemplars)
     scores = exemplars.features.new_full((len(exemplars), examples.classes), torch.nan)
     for fold in fold_numbers[fold_numbers != NO_FOLD].unique():
         held = fold_numbers == fold
-        rest = replace(fewer, exemplars=exemplars[~held], supports=examples.supports[~held])
-        trained = head.train(rest, quick)
-        scores[held] = trained.scores(exemplars.features[held], exemplars.objectness[held])
+        metric = Metric.fit(exemplars[~held], negatives, examples.layout, similarity=1.0)
+        features = metric(exemplars.features)
+        means = class_means(features[~held], exemplars.classes[~held])
+        scores[held] = dots(features[held], functional.normalize(means))
     return scores
 
 
@@ -49,7 +44,7 @@ def confusions(scores: Tensor, classes: Tensor) -> list[tuple[int, int]]:
 
 def twins(exemplars: Positives) -> list[tuple[int, int]]:
     """Pairs of classes that were taught the same view, which a lone view's fold cannot show."""
-    pairs = exemplars.classes[(exemplars.features @ exemplars.features.T >= NEAR_COPY).nonzero()]
+    pairs = exemplars.classes[(dots(exemplars.features, exemplars.features) >= NEAR_COPY).nonzero()]
     return sorted({(first, second) for first, second in pairs.tolist() if first != second})
 
 

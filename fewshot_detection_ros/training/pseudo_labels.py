@@ -39,7 +39,7 @@ def pseudo_label(exemplars: Positives, background: Background) -> tuple[Positive
     """The pseudo-labelled positives, and all the negatives that remain."""
     copies = _copies(background, exemplars)
     labelled, against = exemplars[:0], background.vouched & ~copies
-    centres = max(LABELLER.centres, CENTRES_A_CLASS * against.shape[1])
+    centres = max(LABELLER.centres, min(CENTRES_A_CLASS * against.shape[1], len(exemplars)))
     labeller = replace(LABELLER, centres=centres)
     rounds = 0 if background.vouched.all() else ROUNDS
     for _ in range(rounds):

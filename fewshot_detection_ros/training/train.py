@@ -37,8 +37,8 @@ def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
         calibrator=calibration.calibrators[recipe.head].tensors(),
         sizes={"table_m": torch.from_numpy(training_set.sizes_m)},
     )
-    held_out_scores = cross_validate(examples, type(head), recipe.settings)
-    confused = confusions(held_out_scores, examples.exemplars.classes) + twins(examples.exemplars)
+    confused = confusions(cross_validate(examples), examples.exemplars.classes)
+    confused += twins(examples.exemplars)
     return Trained(Model(labels, version, recipe, networks.identity, tensors), confused)
 
 

@@ -27,7 +27,11 @@ def picture(seed, chances_of):
     truth = Boxes(Detections.of(right, ["mug"] * len(right)), Detections.empty())
     classes, features = torch.zeros(50, dtype=torch.long), torch.zeros(50, 0)
     return truth, Candidates(
-        boxes_xyxy=BOXES_XYXY, classes=classes, features=features, real=classes == 0, signals=signals
+        boxes_xyxy=BOXES_XYXY,
+        classes=classes,
+        features=features,
+        real=classes == 0,
+        signals=signals,
     )
 
 

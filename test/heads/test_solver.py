@@ -50,7 +50,7 @@ def test_twenty_steps_are_enough_where_the_penalty_is_far_below_what_the_centres
 def test_the_preconditioner_inverts_the_system_on_the_centres():
     x, _ = problem(0, 20)
     k, shares = dense_kernel(x, x, 1.0), torch.linspace(0.01, 0.1, 20, dtype=torch.float64)
-    b = Preconditioner(k, shares, 1e-3).apply(torch.eye(20, dtype=torch.float64))
+    b = Preconditioner(k, shares, 1e-3, k.dtype).apply(torch.eye(20, dtype=torch.float64))
     identity = b.T @ (k * shares @ k + 1e-3 * k) @ b
     torch.testing.assert_close(identity, torch.eye(20).double(), atol=1e-4, rtol=0)
 

@@ -17,7 +17,8 @@ from fewshot_detection_ros.settings import HeadSettings
 
 Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
 
-CENTRES_A_CLASS = 15  # with very many objects, M grows to keep this many for each
+CENTRES_A_CLASS = 15  # with very many objects, M grows to keep this many for each,
+SPARE_CENTRES = 500  # but not by more than this past the exemplars: a solve costs M³
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ class FalkonHead:
 
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "FalkonHead":
-        centres = max(settings.centres, CENTRES_A_CLASS * examples.classes)
+        needed = min(CENTRES_A_CLASS * examples.classes, len(examples.exemplars) + SPARE_CENTRES)
+        centres = max(settings.centres, needed)
 
         def classifier(similarity: float) -> Classifier:
             suited = Classifier.suited_to(similarity, centres)

@@ -7,6 +7,7 @@ from torch import Tensor
 from fewshot_detection_ros.products import dots
 
 BLOCK_ROWS = 2048
+FEW_COLUMNS = 32
 KEPT_ENTRIES = 2**25  # 128 MB of blocks are kept between steps; the rest are computed again
 
 
@@ -19,6 +20,8 @@ def gaussian(first: Tensor, second: Tensor, sigma: float) -> Tensor:
 
 def times(block: Tensor, columns: Tensor) -> Tensor:
     """block @ columns. For a few columns, a CPU is three times as fast at the transpose."""
+    if columns.shape[1] > FEW_COLUMNS:
+        return dots(block, columns.T) if block.is_contiguous() else block @ columns
     return (columns.T.contiguous() @ block.T).T
 
 

@@ -26,7 +26,7 @@ PRIOR_VIEWS = 20  # so that a handful of views makes for little whitening
 def class_similarities(positives: Positives, layout: Layout) -> Tensor:
     """(classes,) from 0, for an object that is the only one of its kind, to 1 if it has a twin."""
     kinds = positives.features[:, layout.span(layout.most_categorical)]
-    means = functional.normalize(_class_means(kinds, positives.classes))
+    means = functional.normalize(class_means(kinds, positives.classes))
     nearest = (means @ means.T).fill_diagonal_(0).amax(dim=1)
     return ((nearest - UNLIKE) / (ALIKE - UNLIKE)).clamp(0, 1)
 
@@ -77,16 +77,16 @@ def _emphasis(layout: Layout, similarity: float) -> Tensor:
     return layout.per_channel(weights / weights.square().mean().sqrt())
 
 
-def _class_means(features: Tensor, classes: Tensor) -> Tensor:
+def class_means(features: Tensor, classes: Tensor) -> Tensor:
     members = functional.one_hot(classes).to(features.dtype)
     return members.T @ features / members.sum(dim=0).clamp(min=1)[:, None]
 
 
 def whitening(features: Tensor, classes: Tensor, strength: float) -> Tensor:
     """A metric's `directions`, from the first `SAMPLE` of the features."""
-    spread = (features - _class_means(features, classes)[classes])[:SAMPLE]
+    spread = (features - class_means(features, classes)[classes])[:SAMPLE]
     # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
-    energies, mixes = torch.linalg.eigh((spread @ spread.T).double())
+    energies, mixes = torch.linalg.eigh(dots(spread, spread).double())
     energies, mixes = energies[-RANK:].clamp(min=1e-6), mixes[:, -RANK:]
     shrinkage = 1 - (1 + strength * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
     return (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread

@@ -1,5 +1,7 @@
 """FALKON's preconditioner: B = T⁻¹ A⁻¹, from two Cholesky factors of M × M matrices."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -7,17 +9,18 @@ JITTER = 1e-8  # ε; it lets identical centres through, and lies above float32's
 
 
 class Preconditioner:
-    """T = chol(K_MM + εM·I) and A = chol(T D Tᵀ + λI), both upper and in float64.
+    """T = chol(K_MM + εM·I) and A = chol(T D Tᵀ + λI), both upper.
 
     D is diagonal, and holds the share of the data that each centre stands for. That is 1/M for the
-    paper's uniform centres, and less for the positives among rebalanced ones.
+    paper's uniform centres, and less for the positives among rebalanced ones. The factors are found
+    in float64 and used in `dtype`: they have only the root of K_MM's condition number.
     """
 
-    def __init__(self, k_mm: Tensor, shares: Tensor, penalty: float) -> None:
+    def __init__(self, k_mm: Tensor, shares: Tensor, penalty: float, dtype: torch.dtype) -> None:
         identity = torch.eye(len(k_mm), dtype=k_mm.dtype, device=k_mm.device)
-        self._t = torch.linalg.cholesky(k_mm + JITTER * len(k_mm) * identity, upper=True)
-        inner = (self._t * shares) @ self._t.T + penalty * identity
-        self._a = torch.linalg.cholesky(inner, upper=True)
+        t = torch.linalg.cholesky(k_mm + JITTER * len(k_mm) * identity, upper=True)
+        a = torch.linalg.cholesky((t * shares) @ t.T + penalty * identity, upper=True)
+        self._t, self._a = t.to(dtype), a.to(dtype)
 
     def apply(self, beta: Tensor) -> Tensor:
         """B β, which is α."""
@@ -26,9 +29,11 @@ class Preconditioner:
     def apply_transposed(self, vectors: Tensor) -> Tensor:
         return _solve(self._a.T, _solve(self._t.T, vectors, upper=False), upper=False)
 
-    def regulariser(self, beta: Tensor) -> Tensor:
-        """Bᵀ K_MM B β, which is A⁻ᵀ A⁻¹ β."""
-        return _solve(self._a.T, _solve(self._a, beta), upper=False)
+    def around(self, data_term: Callable[[Tensor], Tensor], penalty: float, beta: Tensor) -> Tensor:
+        """Bᵀ (data_term + λ K_MM) B β. Since K_MM = Tᵀ T, its part is λ A⁻ᵀ A⁻¹ β."""
+        halfway = _solve(self._a, beta)
+        pulled_back = _solve(self._t.T, data_term(_solve(self._t, halfway)), upper=False)
+        return _solve(self._a.T, pulled_back + penalty * halfway, upper=False)
 
 
 def _solve(factor: Tensor, vectors: Tensor, upper: bool = True) -> Tensor:

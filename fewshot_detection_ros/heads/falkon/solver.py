@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -58,21 +59,21 @@ def falkon(
     k_nm = KernelBlocks(points, centres, sigma)
     k_mm = gaussian(centres.double(), centres.double(), sigma)
     unsampled = max(1 - len(centres) / len(points), 0)
-    b = Preconditioner(k_mm, shares, penalty + DOUBT * unsampled / len(centres))
+    b = Preconditioner(k_mm, shares, penalty + DOUBT * unsampled / len(centres), points.dtype)
 
     def weighted_sum(values: Callable[[slice, Tensor], Tensor]) -> Tensor:
-        """Bᵀ K_nMᵀ W v. Blocks have the data's precision; the sum over them is in float64."""
+        """K_nMᵀ W v. Blocks have the data's precision; the sum over them is in float64."""
         total = centres.new_zeros(len(centres), targets.shape[1], dtype=torch.float64)
         for rows, block in k_nm:
             total += times(block.T, w[rows] * values(rows, block))
-        return b.apply_transposed(total)
+        return total.to(points.dtype)
 
-    def system(beta: Tensor) -> Tensor:
-        alpha = b.apply(beta).to(points.dtype)
-        return weighted_sum(lambda _, block: times(block, alpha)) + penalty * b.regulariser(beta)
+    def data_term(alpha: Tensor) -> Tensor:
+        return weighted_sum(lambda _, block: times(block, alpha))
 
-    beta = conjugate_gradient(system, weighted_sum(lambda rows, _: targets[rows]), steps)
-    return KernelModel(centres, b.apply(beta).to(points.dtype).contiguous(), sigma)
+    right = b.apply_transposed(weighted_sum(lambda rows, _: targets[rows]))
+    beta = conjugate_gradient(partial(b.around, data_term, penalty), right, steps)
+    return KernelModel(centres, b.apply(beta).contiguous(), sigma)
 
 
 def conjugate_gradient(system: Callable[[Tensor], Tensor], right: Tensor, steps: int) -> Tensor:

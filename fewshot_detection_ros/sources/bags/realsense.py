@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy  # its parts load when they are first used
 from rosbags.serde import SerdeError
-from scipy.spatial.transform import Rotation
 
 from fewshot_detection_ros.sources.bags.types import new, new_header
 
@@ -56,7 +56,7 @@ def _as_depth(image: Any, units_m: float) -> Any:
 def _static_link(reference: str, stream: str, to_stream: Any) -> Any:
     """A `TFMessage`, whose transform goes the other way: from the stream to the reference."""
     turn, move = to_stream.rotation, to_stream.translation
-    back = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).inv()
+    back = scipy.spatial.transform.Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).inv()
     transform = new(
         "geometry_msgs/Transform",
         new("geometry_msgs/Vector3", *-back.apply([move.x, move.y, move.z])),
