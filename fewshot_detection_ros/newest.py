@@ -1,5 +1,7 @@
 """`NewestWorker`: a thread that skips to the newest item, so that results never lag behind."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -7,15 +9,23 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
+def give_way(niceness: int) -> None:
+    """Lowers the priority of this thread and of those that it starts, which only Linux can do."""
+    if sys.platform == "linux":
+        os.nice(niceness)
+
+
 class NewestWorker(Generic[T]):
-    def __init__(self, work: Callable[[T], None], on_error: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, work: Callable[[T], None], on_error: Callable[[Exception], None], niceness: int = 0
+    ) -> None:
         self.finished = 0
         self.skipped = 0
         self._work, self._on_error = work, on_error
         self._waiting: T | None = None
         self._closed = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(niceness,), daemon=True)
         self._thread.start()
 
     def offer(self, item: T) -> None:
@@ -31,7 +41,8 @@ class NewestWorker(Generic[T]):
             self._changed.notify()
         self._thread.join()
 
-    def _run(self) -> None:
+    def _run(self, niceness: int) -> None:
+        give_way(niceness)
         while (item := self._take()) is not None:
             try:
                 self._work(item)

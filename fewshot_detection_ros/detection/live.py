@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.detection.detector import Detector
     from fewshot_detection_ros.memory.model import Model
     from fewshot_detection_ros.perception.networks import Networks
+    from fewshot_detection_ros.perception.networks.reuse import Reuse
 
 NOTHING_TAUGHT = "nothing has been taught yet"
 
@@ -53,9 +54,11 @@ class LiveDetector:
         self.latest = Detections.empty()
         self._masks, self._queue, self._wishes = masks, queue, wishes
         self._on_answer, self._on_error = on_answer, on_error
+        self._asked: tuple[Detector | None, Wishes] | None = None
+        self._reuse: Reuse | None = None
         self._answered = 0
         self._delays_s: deque[float] = deque(maxlen=30)
-        self._scheduler = Scheduler(self._detect, self._answer, on_error, tracking)
+        self._scheduler = Scheduler(self._next_pass, self._answer, on_error, tracking)
 
     def use(self, model: "Model") -> "Detector":
         from fewshot_detection_ros.detection.detector import Detector
@@ -64,6 +67,9 @@ class LiveDetector:
         return detector
 
     def add(self, frame: CameraFrame) -> None:
+        if (asked := (self.detector, self._wishes())) != self._asked:
+            self._asked = asked
+            self._scheduler.look_again()
         self._scheduler.add(frame)
 
     def close(self) -> None:
@@ -71,7 +77,7 @@ class LiveDetector:
 
     def look(self, frame: CameraFrame, masks: bool) -> Detections:
         """The networks' own answer, out of turn, with the stream's track ids."""
-        return same_tracks(self._detect(frame, masks), self.latest)
+        return same_tracks(self._detect(frame, masks, None), self.latest)
 
     def found_by(
         self,
@@ -79,8 +85,10 @@ class LiveDetector:
         image_rgb: Array,
         detection: DetectionSettings,
         depth: ReadDepth | None = None,
+        reuse: "Reuse | None" = None,
     ) -> Detections:
-        verdicts, most = detector.examine(image_rgb, depth), self._wishes().keep_doubtful
+        verdicts = detector.examine(image_rgb, depth, reuse)
+        most = self._wishes().keep_doubtful
         try:
             self._queue.offer(image_rgb, verdicts.detections, verdicts.features, most)
         except FewshotError as error:  # a full disk must not blind the robot
@@ -108,11 +116,17 @@ class LiveDetector:
             "device": self.networks.description,
         }
 
-    def _detect(self, frame: CameraFrame, masks: bool = False) -> Detections:
+    def _next_pass(self, frame: CameraFrame, afresh: bool) -> Detections:
+        from fewshot_detection_ros.perception.networks.reuse import Reuse
+
+        self._reuse = Reuse(self.networks, None if afresh else self._reuse)
+        return self._detect(frame, False, self._reuse)
+
+    def _detect(self, frame: CameraFrame, masks: bool, reuse: "Reuse | None") -> Detections:
         if (detector := self.detector) is None:
             return Detections.empty()
         wishes = self._wishes()
-        found = self.found_by(detector, frame.image_rgb, wishes.detection, frame.depth)
+        found = self.found_by(detector, frame.image_rgb, wishes.detection, frame.depth, reuse)
         return self._masks.masked(frame.image_rgb, found) if masks or wishes.masks else found
 
     def _answer(self, frame: CameraFrame, found: Detections) -> None:

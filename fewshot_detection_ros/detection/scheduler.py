@@ -1,20 +1,26 @@
 """`Scheduler`: answers a camera's frames although the networks are slower than the camera."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.newest import NewestWorker
+from fewshot_detection_ros.perception.changes import Glance
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.tracking import Tracker
 
 PAUSE_S = 0.5  # pictures further apart than this are not a stream that can be tracked
-CUT_LEVELS = 30.0  # nor are those whose thumbnails differ by this much of 255, on average
+# A still scene is looked at afresh after so many times as long as that took, within these bounds.
+REST, REST_BOUNDS_S = 12, (1.0, 10.0)
+NICENESS = int(
+    __import__("os").environ.get("NICE", 5)
+)  # of the networks, so that answers and other nodes come first
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,36 +37,21 @@ class _Answer(NamedTuple):
     detections: Detections
 
 
-class CutDetector:
-    """Finds the frames that do not follow on from the one before."""
-
-    def __init__(self) -> None:
-        self._received_at = -np.inf
-        self._thumbnail = np.zeros((12, 16, 3), np.float32)
-
-    def is_cut(self, frame: CameraFrame) -> bool:
-        step = max(1, min(frame.image_rgb.shape[:2]) // 60)
-        thinned = frame.image_rgb[::step, ::step]
-        thumbnail = cv2.resize(thinned, (16, 12), interpolation=cv2.INTER_AREA).astype(np.float32)
-        paused = frame.received_at - self._received_at > PAUSE_S
-        changed = np.abs(thumbnail - self._thumbnail).mean() > CUT_LEVELS
-        self._received_at, self._thumbnail = frame.received_at, thumbnail
-        return bool(paused or changed)
-
-
 class Scheduler:
     """The networks always take the newest frame. Who answers a frame depends on what is known:
 
-    - If the networks are free, they do. So one picture gets one answer, and it is no guess.
+    - If it is as the networks last saw it, they rest and the tracker does.
+    - If they are free, they do. So one picture gets one answer, and it is no guess.
     - Otherwise the tracker does, at once, provided that the networks have seen this scene.
-    - A stream's last frame is answered again by the networks, so that their word is the last.
+    - A stream's last frame is answered again after the networks, so that their word is the last.
 
-    Answers never go back to an earlier frame.
+    Answers never go back to an earlier frame. `detect` is also told whether to look afresh, or
+    whether what has not changed since its last call may be taken as known.
     """
 
     def __init__(
         self,
-        detect: Callable[[CameraFrame], Detections],
+        detect: Callable[[CameraFrame, bool], Detections],
         publish: Callable[[CameraFrame, Detections], None],
         on_error: Callable[[Exception], None],
         tracking: bool,
@@ -68,54 +59,104 @@ class Scheduler:
         self.unanswered = 0
         self._detect, self._publish = detect, publish
         self._tracker = Tracker() if tracking else None
-        self._cuts = CutDetector()
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
         # Frame numbers:
         self._newest = -1
         self._last_cut = -1
+        self._last_offered = -1
         self._last_detected = -1
         self._last_answered = -1
+        self._latest: tuple[CameraFrame, Glance] | None = None
+        self._offered: Glance | None = None
+        self._afresh_at = -math.inf  # when the next fresh look is due
         self._fallback: _Answer | None = None  # the tracker's, for a frame left to the networks
-        self.networks = NewestWorker(self._run_networks, on_error)
+        self.networks = NewestWorker(self._run_networks, on_error, NICENESS)
 
     def add(self, frame: CameraFrame) -> None:
-        with self._lock:
-            networks_are_free = self._last_detected == self._newest
+        glance = Glance(frame.image_rgb)
+        with self._changed:
+            networks_are_free = self._last_detected == self._last_offered
             if self._fallback:  # this frame has come before the networks' answer to the last
                 self._answer(self._fallback)
             self._newest += 1
-            tracked = self._track(frame)
-            if networks_are_free:
+            if self._is_cut(frame, glance):
+                self._last_cut, self._offered = self._newest, None
+            self._latest = frame, glance
+            tracked, is_known = self._track(frame), self._is_known(frame, glance)
+            if networks_are_free and not is_known:
                 self._fallback = tracked
             elif tracked:
                 self._answer(tracked)
-            self.networks.offer((self._newest, frame))
+            if not is_known:
+                self._last_offered, self._offered = self._newest, glance
+                self.networks.offer((self._newest, frame))
+            self._changed.notify()
+
+    def look_again(self) -> None:
+        """The networks would now answer otherwise, though nothing may have moved."""
+        with self._changed:
+            self._offered = None
+
+    def _is_cut(self, frame: CameraFrame, glance: Glance) -> bool:
+        if self._latest is None:
+            return True
+        before, seen = self._latest
+        return frame.received_at - before.received_at > PAUSE_S or glance.is_cut_from(seen)
+
+    def _is_known(self, frame: CameraFrame, glance: Glance) -> bool:
+        is_due = frame.received_at >= self._afresh_at and self._last_detected == self._last_offered
+        return bool(
+            self._tracker and self._offered and not is_due and glance.is_like(self._offered)
+        )
 
     def _track(self, frame: CameraFrame) -> _Answer | None:
         """The tracker's answer to the newest frame, if it has anything to go on."""
         if self._tracker is None:
             return None
-        self._tracker.advance(frame.image_rgb)
-        if self._cuts.is_cut(frame):
-            self._last_cut = self._newest
+        self._tracker.advance(frame.image_rgb, frame.received_at)
         if self._last_detected < self._last_cut:
             return None
         return _Answer(self._newest, frame, self._tracker.detections())
 
     def _run_networks(self, numbered: tuple[int, CameraFrame]) -> None:
         number, frame = numbered
-        try:
-            found = self._detect(frame)
-        except Exception:
-            with self._lock:  # nothing would ever correct the tracker
-                self._last_cut = self._newest + 1
-            raise
+        found = self._looked_at(frame)
         if self._tracker:
             found = self._tracker.update(number, found, frame.image_rgb)
-        with self._lock:
+        with self._changed:
             self._last_detected = number
-            if number > self._last_answered or number == self._newest:
+            if number > self._last_answered:
                 self._answer(_Answer(number, frame, found))
+            elif self._is_last_of_stream(number):
+                self._answer_newest()
+            if number == self._last_offered and self._last_answered < self._newest:
+                self._answer_newest()  # it is as that frame was, and came while they looked
+
+    def _looked_at(self, frame: CameraFrame) -> Detections:
+        is_new_scene = self._last_detected < self._last_cut
+        afresh = not self._tracker or is_new_scene or frame.received_at >= self._afresh_at
+        began = time.monotonic()
+        try:
+            found = self._detect(frame, afresh)
+        except Exception:
+            with self._changed:  # nothing would ever correct the tracker
+                self._last_cut, self._offered = self._newest + 1, None
+            raise
+        if afresh:
+            rest_s = np.clip(REST * (time.monotonic() - began), *REST_BOUNDS_S)
+            self._afresh_at = frame.received_at + rest_s
+        return found
+
+    def _is_last_of_stream(self, number: int) -> bool:
+        """Waits to see, unless the networks have another frame to look at."""
+        newest = self._newest
+        if number != self._last_offered:
+            return False
+        return not self._changed.wait_for(lambda: self._newest > newest, PAUSE_S)
+
+    def _answer_newest(self) -> None:
+        if self._tracker and self._latest:
+            self._answer(_Answer(self._newest, self._latest[0], self._tracker.detections()))
 
     def _answer(self, answer: _Answer) -> None:
         if answer.number == self._newest:

@@ -7,21 +7,26 @@ import pytest
 
 from benchmarks.common import until
 from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.scheduler import CameraFrame, Scheduler
+from fewshot_detection_ros.detection.scheduler import REST_BOUNDS_S, CameraFrame, Scheduler
 
 TEXTURE = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8).repeat(5, 0).repeat(5, 1)
 
 
 class Scene:
     def __init__(self, tracking=True):
-        self.answers, self.errors, self.seen = [], [], []
+        self.answers, self.errors, self.seen, self.afresh = [], [], [], []
         self._results = queue.Queue()
         self.live = Scheduler(self._detect, self._answer, self.errors.append, tracking)
 
-    def show(self, number, at=None, wall=100):
-        """A frame in which the object has moved two pixels for each number."""
-        image_rgb = np.full((120, 160, 3), wall, np.uint8)
-        image_rgb[40:80, 20 + 2 * number : 60 + 2 * number] = TEXTURE
+    def show(self, number, at=None, wall=100, place=None, noise=0):
+        """A frame in which the object has moved two pixels for each number, or for each `place`."""
+        image_rgb, left = (
+            np.full((480, 640, 3), wall),
+            20 + 2 * (number if place is None else place),
+        )
+        image_rgb[40:80, left : left + 40] = TEXTURE
+        grain = np.random.default_rng(number).normal(0, noise, image_rgb.shape)
+        image_rgb = (image_rgb + grain).clip(0, 255).astype(np.uint8)
         image_rgb[0, 0] = number
         self.live.add(CameraFrame(number, image_rgb, number / 30 if at is None else at))
 
@@ -40,7 +45,8 @@ class Scene:
     def answered(self):
         return [number for number, _ in self.answers]
 
-    def _detect(self, frame):
+    def _detect(self, frame, afresh):
+        self.afresh.append(afresh)
         self.seen.append(frame.image_rgb[0, 0, 0])
         if isinstance(result := self._results.get(), Exception):
             raise result
@@ -131,3 +137,61 @@ def test_a_failed_pass_is_reported_and_the_next_picture_is_answered_by_the_netwo
     assert len(scene.errors) == 1
     assert scene.answered == [0, 1, 2]
     assert list(scene.answers[-1][1].labels) == ["can"]
+
+
+def test_no_frame_is_answered_twice_while_the_stream_goes_on():
+    scene = stream()
+    scene.show(3)
+    scene.finish(2)
+    scene.started(3)
+    scene._results.put(Detections.empty())  # the pass ends while 3 is still the newest
+    until(lambda: scene.live._last_detected == 3, 10)
+    scene.show(4)
+    scene.finish(4)
+    assert scene.answered == [0, 3, 4]
+
+
+def still_scene():
+    """Half a second of one picture, with a camera's noise."""
+    scene = Scene()
+    scene.show(0)
+    scene.finish(0)
+    for number in range(1, 16):
+        scene.show(number, place=0, noise=6)
+    return scene
+
+
+def test_a_still_scene_is_answered_without_the_networks():
+    scene = still_scene()
+    assert scene.seen == [0]
+    assert scene.answered == list(range(16))
+    assert all(found.boxes_xyxy.tolist() == [[20, 40, 60, 80]] for _, found in scene.answers)
+
+
+@pytest.mark.parametrize("cause", ["a move", "a new model"])
+def test_a_change_wakes_the_networks_at_once(cause):
+    scene = still_scene()
+    if cause == "a new model":
+        scene.live.look_again()
+    scene.show(16, place=int(cause == "a move"))
+    scene.finish(16)
+    assert scene.afresh == [True, False]
+
+
+def test_a_still_scene_is_looked_at_afresh_now_and_then():
+    scene = still_scene()
+    scene._results.put(Detections.empty())
+    for step in range(1, 2 + int(REST_BOUNDS_S[1] / 0.4)):
+        if scene.live._last_offered == 0:
+            scene.show(15 + step, at=0.5 + 0.4 * step, place=0)
+    until(lambda: scene.live.networks.finished == 2, 10)
+    assert scene.afresh == [True, True]
+    assert not scene.answers[-1][1]
+
+
+def test_a_short_burst_of_one_picture_has_its_last_frame_answered():
+    scene = Scene()
+    for number in range(3):
+        scene.show(number, place=0)
+    scene.finish(0)
+    assert (scene.seen, scene.answered) == ([0], [0, 2])

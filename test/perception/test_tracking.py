@@ -126,14 +126,17 @@ def test_a_briefly_hidden_object_comes_back_with_its_id():
     assert list(tracker.detections().track_ids) == [before]
 
 
-@pytest.mark.parametrize(("misses", "same_id"), [(1, True), (6, False)])
-def test_the_networks_have_the_last_word_and_ids_outlast_a_miss(misses, same_id):
+@pytest.mark.parametrize(
+    ("misses", "pass_s", "same_id"),
+    [(3, 2.0, True), (6, 0.4, False), (30, 0.03, True), (60, 0.03, False)],
+)
+def test_the_networks_have_the_last_word_and_ids_outlast_a_miss(misses, pass_s, same_id):
     tracker = started(at(100))
     [before] = tracker.detections().track_ids
-    for _ in range(misses):
-        tracker.update(tracker.advance(scene(at(100))), toys())
+    for count in range(1, misses + 1):
+        tracker.update(tracker.advance(scene(at(100)), count * pass_s), toys())
         assert not tracker.detections()
-    tracker.update(tracker.advance(scene(at(100))), toys(at(100)))
+    tracker.update(tracker.advance(scene(at(100)), (misses + 1) * pass_s), toys(at(100)))
     assert (tracker.detections().track_ids[0] == before) == same_id
 
 
@@ -141,13 +144,16 @@ def test_the_networks_have_the_last_word_and_ids_outlast_a_miss(misses, same_id)
     ("speed", "passes", "reported"),
     [
         (5, "seen seen missed", 1),
-        (5, "seen seen missed missed", 0),
+        (5, "seen seen missed missed missed", 1),
+        (5, "seen seen missed missed missed missed", 0),
         (5, "seen missed", 0),
         (5, "seen seen renamed", 1),
         (0, "seen seen missed", 0),
     ],
 )
-def test_one_miss_is_excused_in_a_moving_object_that_was_seen_twice(speed, passes, reported):
+def test_half_a_second_of_misses_is_excused_in_a_moving_object_that_was_seen_twice(
+    speed, passes, reported
+):
     tracker = Tracker()
     for number, outcome in enumerate(passes.split()):
         boxes = [at(50 + speed * (4 * number + frame)) for frame in range(4)]
@@ -155,6 +161,17 @@ def test_one_miss_is_excused_in_a_moving_object_that_was_seen_twice(speed, passe
         found = toys() if outcome == "missed" else Detections.of(boxes[0], [outcome])
         tracker.update(first, found)
     assert len(tracker.detections()) == reported
+
+
+def test_a_crowd_moves_with_the_camera():
+    room = texture(2, 800, 480, 8)
+    boxes = np.array([at(x, y, 40) for x in range(100, 600, 60) for y in range(20, 440, 100)])
+    tracker = Tracker()
+    tracker.update(tracker.advance(room[:, :640]), toys(*boxes))
+    for shift in range(5, 65, 5):
+        tracker.advance(room[:, shift : shift + 640])
+    assert len(boxes) > 3 * tracking.MOST_FOLLOWED
+    assert are_on(tracker.detections().boxes_xyxy, *(boxes - (60, 0, 60, 0)))
 
 
 def test_an_older_result_does_not_replace_a_newer():

@@ -1,12 +1,13 @@
 """The frozen networks: picture in, regions and their features out."""
 
 import logging
-import threading
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fewshot_detection_ros.boxes import Array
 from fewshot_detection_ros.limits import check_picture_size
@@ -18,6 +19,7 @@ from fewshot_detection_ros.perception.networks.gpu import gpu_fault
 from fewshot_detection_ros.perception.networks.interface import DetailNetwork, RegionNetwork
 from fewshot_detection_ros.perception.networks.owlvit import OwlVit
 from fewshot_detection_ros.perception.networks.runtime import Runtime
+from fewshot_detection_ros.perception.networks.turns import Turns
 from fewshot_detection_ros.perception.regions import Kinds, Regions
 from fewshot_detection_ros.settings import NetworkSettings
 
@@ -41,7 +43,7 @@ class Networks:
         self.layout = Layout(region.blocks + detail.blocks)
         self.warnings: list[str] = []  # for as long as they are in use
         self.batch = 16 if device.type == "cuda" else 1
-        self._turn = threading.Lock()  # two passes at once are no faster, and double the memory
+        self._turns = Turns(self.batch)
 
     @classmethod
     def load(cls, settings: NetworkSettings) -> "Networks":
@@ -60,34 +62,46 @@ class Networks:
     def __call__(self, image_rgb: Array) -> Regions:
         return self.describe([image_rgb])[0]
 
-    @torch.no_grad()
     def describe(self, images_rgb: Sequence[Array]) -> list[Regions]:
-        """Pictures of one size, in one pass. `batch` of them are worth taking together."""
+        """Pictures of one size. `batch` of them go in one pass, be they one caller's or several."""
         height, width = images_rgb[0].shape[:2]
         check_picture_size(width, height)
-        with self._turn:
-            pictures = torch.from_numpy(np.stack(images_rgb)).to(self.device)
-            pixels = pictures.permute(0, 3, 1, 2) / 255
-            proposals = self._region(pixels, REGIONS)
-            detail = self._detail(pixels, proposals.boxes_xyxy)
-        blocks = torch.cat([proposals.features, detail], dim=2)
-        features = torch.nn.functional.normalize(blocks, dim=2)
-        boxes_xyxy = proposals.boxes_xyxy * features.new_tensor([width, height] * 2)
-        return list(map(Regions, boxes_xyxy, proposals.objectness, features))
+        return list(self._turns.take((height, width), self._describe, images_rgb))
 
-    @torch.no_grad()
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
         """(N, channels) unit vectors, each of what lies in one box and of nothing round it."""
         described = [torch.zeros(0, self._detail.crop_channels, device=self.device)]
         for start in range(0, len(boxed), CROPS_AT_ONCE):
-            crops = zip(
-                *(crop(*each) for each in boxed[start : start + CROPS_AT_ONCE]), strict=True
-            )
-            squares, boxes_xyxy = (torch.from_numpy(np.stack(c)).to(self.device) for c in crops)
-            with self._turn:
-                pixels = squares.permute(0, 3, 1, 2) / 255
-                described.append(self._detail.crops(pixels, boxes_xyxy / SIDE))
-        return torch.nn.functional.normalize(torch.cat(described))
+            crops = [crop(*each) for each in boxed[start : start + CROPS_AT_ONCE]]
+            described += self._turns.take("crops", self._describe_crops, [crops])
+        return torch.cat(described)
+
+    @torch.no_grad()
+    def regions_in(self, pictures: Tensor) -> list[Regions]:
+        """(B, height, width, 3) bytes on the device. Nothing in it waits for the host."""
+        height, width = pictures.shape[1:3]
+        pixels = pictures.permute(0, 3, 1, 2) / 255
+        proposals = self._region(pixels, REGIONS)
+        detail = self._detail(pixels, proposals.boxes_xyxy)
+        features = functional.normalize(torch.cat([proposals.features, detail], dim=2), dim=2)
+        boxes_xyxy = proposals.boxes_xyxy.clone()
+        boxes_xyxy[..., 0::2] *= width
+        boxes_xyxy[..., 1::2] *= height
+        return list(map(Regions, boxes_xyxy, proposals.objectness, features))
+
+    @torch.no_grad()
+    def features_in(self, squares: Tensor, boxes_xyxy: Tensor) -> Tensor:
+        """The same for crops, each with its object's box."""
+        pixels = squares.permute(0, 3, 1, 2) / 255
+        return functional.normalize(self._detail.crops(pixels, boxes_xyxy / SIDE))
+
+    def _describe(self, images_rgb: list[Array]) -> list[Regions]:
+        return self.regions_in(torch.from_numpy(np.stack(images_rgb)).to(self.device))
+
+    def _describe_crops(self, groups: list[list[BoxedPicture]]) -> tuple[Tensor, ...]:
+        columns = zip(*chain.from_iterable(groups), strict=True)
+        squares, boxes_xyxy = (torch.from_numpy(np.stack(each)).to(self.device) for each in columns)
+        return self.features_in(squares, boxes_xyxy).split([len(group) for group in groups])
 
     def kinds(self, regions: Regions) -> Kinds:
         """What sort of thing each region is."""

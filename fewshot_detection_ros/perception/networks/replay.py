@@ -1,9 +1,14 @@
 """A CUDA graph for a camera's frames. At batch 1, launching kernels can outlast running them."""
 
+import logging
+
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.errors import first_line
 from fewshot_detection_ros.perception.networks.encoder import Encoder
+
+log = logging.getLogger(__name__)
 
 SHAPES = 8  # a camera's frames, their tiles and a lone crop are three; each keeps its own memory
 
@@ -13,11 +18,15 @@ class ReplayedEncoder:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._recordings: dict[torch.Size, _Recording] = {}
+        self._recordings: dict[torch.Size, _Recording | None] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
         if len(x) == 1 and x.shape not in self._recordings and len(self._recordings) < SHAPES:
-            self._recordings[x.shape] = _Recording(self._encoder, x)
+            try:
+                self._recordings[x.shape] = _Recording(self._encoder, x)
+            except RuntimeError as error:  # such as no room for the graph's own memory
+                log.warning("running without a CUDA graph: %s", first_line(error))
+                self._recordings[x.shape] = None
         recording = self._recordings.get(x.shape)
         return recording.replay(x) if recording else self._encoder(x)
 

@@ -4,6 +4,7 @@ import itertools
 import threading
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,15 @@ from fewshot_detection_ros.perception.tracking.patches import working_copy
 from fewshot_detection_ros.perception.tracking.track import Track
 
 HISTORY = 120  # frames kept for late results: 4 s at 30 Hz, and 110 MB at 640x480
-MOST_FOLLOWED = 12  # weaker boxes are kept only while the picture under them stays still
-PATIENCE = 30  # frames for which a hidden object is looked for
+MOST_FOLLOWED = 12  # by a filter; weaker boxes make do with a template
+PATIENCE_S = 1.0  # for which a hidden object is looked for
+USUAL_PERIOD_S = 1 / 30
+
+
+class _Kept(NamedTuple):
+    small_rgb: Array  # a frame's working copy
+    scale: Array
+    time_s: float
 
 
 class Tracker:
@@ -24,20 +32,21 @@ class Tracker:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._updating = threading.Lock()
-        self._history: deque[tuple[Array, Array]] = deque(maxlen=HISTORY)  # working copies
+        self._history: deque[_Kept] = deque(maxlen=HISTORY)
         self._present = -1
         self._shape: tuple[int, ...] = (0, 0)  # of the present frame
         self._result = Detections.empty()
         self._result_index = -1
         self._identities = Identities()
 
-    def advance(self, image_rgb: Array) -> int:
-        """Moves the boxes to the next camera frame, and gives that frame's index."""
-        small_rgb, scale = working_copy(image_rgb)
+    def advance(self, image_rgb: Array, time_s: float | None = None) -> int:
+        """Moves the boxes to the next camera frame, and gives its index. With no time, 30 Hz."""
+        time_s = (self._present + 1) * USUAL_PERIOD_S if time_s is None else time_s
+        frame = _Kept(*working_copy(image_rgb), time_s)
         with self._lock:
-            self._history.append((small_rgb, scale))
+            self._history.append(frame)
             self._present, self._shape = self._present + 1, image_rgb.shape
-            _replay([one.track for one in self._identities.believed()], [(small_rgb, scale)])
+            _replay([one.track for one in self._identities.believed()], [frame])
             return self._present
 
     def update(
@@ -55,16 +64,18 @@ class Tracker:
                 return detections  # overtaken by a newer result
             with self._lock:
                 (kept, *missed), reached = self._since(frame_index), self._present
-            start_rgb, scale = kept if image_rgb is None else working_copy(image_rgb)
+            start_rgb, scale = kept[:2] if image_rgb is None else working_copy(image_rgb)
             ranks = np.argsort(np.argsort(-detections.scores, kind="stable"))
             tracks = [
                 Track(start_rgb, box, followed=rank < MOST_FOLLOWED)
                 for box, rank in zip(detections.boxes_xyxy * scale, ranks, strict=True)
             ]
+            for track in tracks:
+                track.seen_s = kept.time_s
             _replay(tracks, missed)  # the long part, during which the camera does not wait
             with self._lock:
                 _replay(tracks, self._since(reached + 1))
-                track_ids = self._identities.update(detections, tracks)
+                track_ids = self._identities.update(detections, tracks, self._history[-1].time_s)
                 self._result = replace(detections, track_ids=track_ids)
                 self._result_index = frame_index
                 return self._result
@@ -74,7 +85,7 @@ class Tracker:
         with self._lock:
             if self._result_index == self._present:
                 return self._result
-            small_rgb, scale = self._history[-1]
+            small_rgb, scale, _ = self._history[-1]
             in_view = [one for one in self._identities.believed() if not one.track.frames_hidden]
             boxes = clip(boxes_of([one.track for one in in_view]), *small_rgb.shape[1::-1])
             tracked = Detections.of(
@@ -87,7 +98,7 @@ class Tracker:
                 return tracked
             return tracked.with_masks([_mask_of(one, scale) for one in in_view], self._shape)
 
-    def _since(self, frame_index: int) -> list[tuple[Array, Array]]:
+    def _since(self, frame_index: int) -> list[_Kept]:
         """The frames that are still kept, from this one to the present."""
         oldest = self._present + 1 - len(self._history)
         return list(itertools.islice(self._history, max(frame_index - oldest, 0), None))
@@ -98,8 +109,10 @@ def _mask_of(one: Identity, scale: Array) -> Mask | None:
     return one.mask_at(one.track.box_xyxy / scale)
 
 
-def _replay(tracks: list[Track], frames: list[tuple[Array, Array]]) -> None:
-    for small_rgb, _ in frames:
+def _replay(tracks: list[Track], frames: list[_Kept]) -> None:
+    for frame in frames:
         for track in tracks:
-            if track.frames_hidden <= PATIENCE:
-                track.advance(small_rgb)
+            if not track.frames_hidden or frame.time_s <= track.seen_s + PATIENCE_S:
+                track.advance(frame.small_rgb)
+            if not track.frames_hidden:
+                track.seen_s = frame.time_s

@@ -77,11 +77,12 @@ class CorrelationFilter:
         own, other = np.sqrt(self._count_colours(patch)[0] * self._histograms).sum(axis=1)
         return self._correlation(patch) + 0.5 * float(own - other)
 
-    def learn(self, patch: Patch) -> None:
+    def learn(self, patch: Patch, colours_too: bool) -> None:
         spectra = self._transform(patch, self._window)
         self._spectra += FILTER_RATE * (spectra - self._spectra)
         self._power += FILTER_RATE * (_power(spectra) - self._power)
-        self._histograms += COLOUR_RATE * (self._count_colours(patch) - self._histograms)
+        if colours_too:
+            self._histograms += COLOUR_RATE * (self._count_colours(patch) - self._histograms)
         self._looks += LOOK_RATES[:, None, None, None] * (patch.channels - self._looks)
 
     def _correlation(self, patch: Patch) -> float:

@@ -25,7 +25,7 @@ class Follower:
         if not areas(box) > 0:
             raise FewshotError(f"the box to follow covers none of the {width}x{height} picture")
         small_rgb, scale = working_copy(image_rgb)
-        self._track = Track(small_rgb, box * scale)
+        self._track = Track(small_rgb, box * scale, alone=True)
         self._first_look = CorrelationFilter(small_rgb, box * scale)
         self._places: Iterator[Array] | None = None  # where to look next, while the object is lost
 
@@ -55,7 +55,7 @@ class Follower:
         patch = look.resize(image_rgb, look.find(image_rgb, patch.box_xyxy))
         if look.similarity(patch) < FOUND:
             return False
-        self._track = Track(image_rgb, patch.box_xyxy)
+        self._track = Track(image_rgb, patch.box_xyxy, alone=True)
         return True
 
 

@@ -11,7 +11,9 @@ from fewshot_detection_ros.perception.tracking.track import Track
 
 REACH = 2.0  # in box sides: how far from where it was last seen an object may turn up
 SAME_THING = 0.5  # IoU
-REMEMBERED_PASSES = 3  # an object that the networks miss for longer comes back as a new one
+# The networks may miss an object for so long, or for so many passes if those take longer:
+EXCUSED_S, EXCUSED_PASSES = 0.5, 1  # while its box is carried on, if it is moving
+REMEMBERED_S, REMEMBERED_PASSES = 1.5, 3  # and it still comes back under its old id
 
 
 @dataclass(eq=False)
@@ -19,6 +21,7 @@ class Identity:
     track_id: int
     seen: Detections  # its row of the networks' result
     track: Track
+    found_s: float  # when the networks last found it
     passes_seen: int = 1
     passes_missed: int = 0
     believed: bool = True  # otherwise it is only remembered, in case the networks find it again
@@ -46,29 +49,34 @@ class Identities:
     def believed(self) -> list[Identity]:
         return [one for one in self._known if one.believed]
 
-    def update(self, found: Detections, tracks: list[Track]) -> Array:
+    def update(self, found: Detections, tracks: list[Track], now_s: float) -> Array:
         """(N,) ids for a pass's boxes, whose `tracks` have been brought to the present frame."""
         earlier = _pair(found.labels, boxes_of(tracks), self._known)
         seen = []
         for row, track in enumerate(tracks):
             own = found[row : row + 1]
             if (one := earlier.get(row)) is None:
-                seen.append(Identity(next(self._new_ids), own, track))
+                seen.append(Identity(next(self._new_ids), own, track, now_s))
                 continue
             # A track begun on a half-hidden object may have been lost where the older one held.
             if track.frames_hidden and one.believed and not one.track.frames_hidden:
                 track = one.track
-            seen.append(Identity(one.track_id, own, track, one.passes_seen + 1))
+            seen.append(Identity(one.track_id, own, track, now_s, one.passes_seen + 1))
 
         missed = [one for one in self._known if one not in earlier.values()]
         for one in missed:
-            # Motion blurs an object and takes it behind others, which excuses one miss. In a
+            # Motion blurs an object and takes it behind others, which excuses a miss. In a
             # still picture, the networks' word is final.
             one.passes_missed += 1
-            excused = one.passes_missed == 1 and one.passes_seen > 1 and one.track.is_moving
+            is_brief = one.passes_missed <= EXCUSED_PASSES or now_s <= one.found_s + EXCUSED_S
+            excused = one.believed and is_brief and one.passes_seen > 1 and one.track.is_moving
             renamed = (iou(one.track.box_xyxy[None], boxes_of(tracks)) > SAME_THING).any()
             one.believed = excused and not renamed
-        self._known = seen + [one for one in missed if one.passes_missed <= REMEMBERED_PASSES]
+        self._known = seen + [
+            one
+            for one in missed
+            if one.passes_missed <= REMEMBERED_PASSES or now_s <= one.found_s + REMEMBERED_S
+        ]
         return np.array([one.track_id for one in seen], np.int64)
 
 

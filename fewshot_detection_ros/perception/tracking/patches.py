@@ -27,7 +27,7 @@ class Patch:
 
     @classmethod
     def around(cls, image_rgb: Array, box_xyxy: Array) -> "Patch":
-        pixels = _resampled(image_rgb, box_xyxy)
+        pixels = resampled(image_rgb, box_xyxy, CELLS * CELL, cell_sides(box_xyxy) / CELL)
         half = halved(pixels)
         channels = np.concatenate([_edges(pixels), _tints(halved(half))])
         red, green, blue = (half // (256 // SHADES)).transpose(2, 0, 1).astype(np.intp)
@@ -59,8 +59,8 @@ def cell_sides(box_xyxy: Array) -> Array:
     return (sides + MARGIN * np.sqrt(sides.prod())) / CELLS
 
 
-def _resampled(image_rgb: Array, box_xyxy: Array) -> Array:
-    side, step = CELLS * CELL, cell_sides(box_xyxy) / CELL
+def resampled(image_rgb: Array, box_xyxy: Array, side: int, step: Array) -> Array:
+    """A square of samples about the box's centre, `step` pixels apart across and down."""
     corner = (box_xyxy[:2] + box_xyxy[2:]) / 2 - 0.5 - step * (side - 1) / 2
     return cv2.warpAffine(
         image_rgb,
