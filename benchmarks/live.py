@@ -113,8 +113,10 @@ def main():
         teaching = stream_during_lessons(camera, answers)
         peak_gb = peak_memory_gb(process)
 
-        masks = camera.client.listen(Image, "masks", keep=lambda m: (stamp_of(m.header), True))
-        camera.show_until(lambda: masks)  # their network has loaded
+        masks = camera.client.listen(
+            Image, "masks", keep=lambda m: (stamp_of(m.header), np.any(m.data))
+        )
+        camera.show_until(lambda: any(drawn for _, drawn in masks))  # their network has loaded
         masked = [answer for _, answer in stream(camera, masks, ROUNDS // 4)]
         masked_gb = peak_memory_gb(process)
 

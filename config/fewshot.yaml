@@ -8,6 +8,7 @@
     keep_doubtful: 0          # so many doubtful sightings are kept, as pictures, for review; live too
     tracking: true            # false answers only the frames that the networks have time for
     target_frame: ""          # a TF frame for all that is in 3D, such as base_link
+    more_cameras: ""          # "rear" adds /rear/detector, which reads /rear/image
     mask_network: facebook/sam2.1-hiera-tiny  # loaded when masks, object_points or locate want it
 
     # learner

@@ -1,23 +1,20 @@
 """`NewestWorker`: a thread that skips to the newest item, so that results never lag behind."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from fewshot_detection_ros.realtime import give_way
+
 T = TypeVar("T")
-
-
-def give_way(niceness: int) -> None:
-    """Lowers the priority of this thread and of those that it starts, which only Linux can do."""
-    if sys.platform == "linux":
-        os.nice(niceness)
 
 
 class NewestWorker(Generic[T]):
     def __init__(
-        self, work: Callable[[T], None], on_error: Callable[[Exception], None], niceness: int = 0
+        self,
+        work: Callable[[T], None],
+        on_error: Callable[[Exception], None],
+        gives_way: bool = False,
     ) -> None:
         self.finished = 0
         self.skipped = 0
@@ -25,7 +22,7 @@ class NewestWorker(Generic[T]):
         self._waiting: T | None = None
         self._closed = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._run, args=(niceness,), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(gives_way,), daemon=True)
         self._thread.start()
 
     def offer(self, item: T) -> None:
@@ -41,8 +38,9 @@ class NewestWorker(Generic[T]):
             self._changed.notify()
         self._thread.join()
 
-    def _run(self, niceness: int) -> None:
-        give_way(niceness)
+    def _run(self, gives_way: bool) -> None:
+        if gives_way:
+            give_way()
         while (item := self._take()) is not None:
             try:
                 self._work(item)

@@ -3,8 +3,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torchvision.ops import box_iou
+from torchvision.ops import batched_nms, box_iou
 
+from fewshot_detection_ros import tensor_boxes
 from fewshot_detection_ros.boxes import Detections, iou, share_inside
 
 box = st.tuples(*[st.integers(0, 50)] * 2, *[st.integers(1, 50)] * 2)
@@ -28,3 +29,17 @@ def test_detections_stay_parallel():
     assert list(found[found.scores > 0.5].labels) == ["b"]
     with pytest.raises(ValueError, match="2 labels"):
         Detections.of([[0, 0, 1, 1]], ["a", "b"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.integers(0, 10**6), st.integers(0, 300), st.floats(0.2, 0.8))
+def test_suppression_in_fixed_rounds_is_the_greedy_one(seed, count, most_iou):
+    chance = torch.Generator().manual_seed(seed)
+    corners, sides = 100 * torch.rand(2, count, 2, generator=chance)
+    boxes_xyxy, scores = (
+        torch.cat([corners, corners + sides], 1),
+        torch.rand(count, generator=chance),
+    )
+    classes = torch.randint(2, (count,), generator=chance)
+    ours = tensor_boxes.nms(boxes_xyxy, scores, most_iou, classes)
+    assert ours.tolist() == batched_nms(boxes_xyxy, scores, classes, most_iou).tolist()

@@ -72,6 +72,16 @@ def test_detecting_goes_on_while_another_thread_teaches(tiny_settings, tmp_path)
     assert teaching.result().frames_used > 0
 
 
+def test_cameras_that_ask_together_each_get_their_own_picture_s_regions(tiny_settings):
+    gpu = Networks.load(replace(tiny_settings, device="cuda", precision="fp32"))
+    images = [np.roll(COFFEE, 50 * n, axis=1) for n in range(8)]
+    with ThreadPoolExecutor(8) as threads:
+        for image, together in zip(images, list(threads.map(gpu, images)), strict=True):
+            torch.testing.assert_close(
+                together.objectness, gpu(image).objectness, atol=0.01, rtol=0
+            )
+
+
 def test_masks_are_those_of_the_cpu(tmp_path):
     torch.manual_seed(0)
     transformers.Sam2Model(transformers.Sam2Config()).save_pretrained(tmp_path)

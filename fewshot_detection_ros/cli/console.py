@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.realtime import settle, sleep_when_idle
 from fewshot_detection_ros.settings import (
     ConsoleSettings,
     DetectionSettings,
@@ -38,6 +39,7 @@ def console(
     from fewshot_detection_ros.console.cameras import BrowserCamera, RecordingCamera
     from fewshot_detection_ros.console.server import Server
 
+    sleep_when_idle()
     Memory(learning.memory).history()  # bad input is refused before the networks load
     camera = RecordingCamera(recording, topics) if recording else BrowserCamera()
     with closing(Server(settings)) as server:
@@ -49,6 +51,7 @@ def console(
             standalone(server, camera, learning, networks, masking, reach, detection, review),
             suppress(KeyboardInterrupt),
         ):
+            settle()
             print(server.invitation(), flush=True)
             while True:
                 time.sleep(0.5)  # Python handles a signal only when this thread wakes

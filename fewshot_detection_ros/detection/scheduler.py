@@ -18,9 +18,6 @@ from fewshot_detection_ros.perception.tracking import Tracker
 PAUSE_S = 0.5  # pictures further apart than this are not a stream that can be tracked
 # A still scene is looked at afresh after so many times as long as that took, within these bounds.
 REST, REST_BOUNDS_S = 12, (1.0, 10.0)
-NICENESS = int(
-    __import__("os").environ.get("NICE", 5)
-)  # of the networks, so that answers and other nodes come first
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +67,7 @@ class Scheduler:
         self._offered: Glance | None = None
         self._afresh_at = -math.inf  # when the next fresh look is due
         self._fallback: _Answer | None = None  # the tracker's, for a frame left to the networks
-        self.networks = NewestWorker(self._run_networks, on_error, NICENESS)
+        self.networks = NewestWorker(self._run_networks, on_error, gives_way=True)
 
     def add(self, frame: CameraFrame) -> None:
         glance = Glance(frame.image_rgb)

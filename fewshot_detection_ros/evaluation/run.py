@@ -11,7 +11,7 @@ from time import perf_counter
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.detection.sequence import FrameByFrame
 from fewshot_detection_ros.errors import FewshotError
@@ -25,7 +25,9 @@ from fewshot_detection_ros.evaluation.tally import Tally
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.ahead import ReadAhead
 from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.settings import (
     DetectionSettings,
@@ -95,12 +97,13 @@ def evaluate(
     scores = _Scores(model, detection, set(taught), mask_scores)
     # A tracker carries what a robot would report; otherwise every box counts towards precision.
     lowest = detection if tracking.track else DetectionSettings(threshold=0)
-    detector = Detector(networks, model)
-    sequence = FrameByFrame(
-        lambda rgb, depth: detector.examine(rgb, depth).detections.reaching(lowest.threshold_of),
-        tracking,
-    )
-    for frame in progress(frames, "Testing"):
+    detector, ahead = Detector(networks, model), ReadAhead(networks)
+
+    def detect(image_rgb: Array, depth: ReadDepth | None) -> Detections:
+        return detector.examine(image_rgb, depth, ahead).detections.reaching(lowest.threshold_of)
+
+    sequence, tested = FrameByFrame(detect, tracking), progress(frames, "Testing")
+    for frame in tested if tracking.track else ahead.over(tested, lambda frame: frame.image_rgb):
         scores.add(frame, sequence)
     if scores.also_taught:
         log.warning(
@@ -119,7 +122,7 @@ def evaluate(
         teaching_s=teaching_s,
         test_frames=len(scores.found),
         also_taught=scores.also_taught,
-        detecting_s=scores.detecting_s,
+        detecting_s=scores.detecting_s + ahead.seconds,
         precisions=average_precisions(scores.truths, scores.found),
         tally=scores.tally,
         reliability=scores.reliability,

@@ -18,6 +18,7 @@ from fewshot_detection_ros.detection.scheduler import CameraFrame
 from fewshot_detection_ros.drawing import annotate
 from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.memory.sightings import SightingQueue
+from fewshot_detection_ros.nodes.cameras import camera_options
 from fewshot_detection_ros.nodes.conversions import (
     box_message,
     detections_message,
@@ -29,7 +30,12 @@ from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
 from fewshot_detection_ros.nodes.reviewing import ReviewServices
 from fewshot_detection_ros.nodes.running import run
-from fewshot_detection_ros.nodes.settings import DepthSettings, OutputSettings, SourceSettings
+from fewshot_detection_ros.nodes.settings import (
+    CameraSettings,
+    DepthSettings,
+    OutputSettings,
+    SourceSettings,
+)
 from fewshot_detection_ros.nodes.spatial import SpatialOutput
 from fewshot_detection_ros.perception.shared import shared_networks
 from fewshot_detection_ros.settings import (
@@ -54,6 +60,7 @@ class DetectorNode(ManagedNode):
         self._queue = SightingQueue(declare_with_memory(self, MemorySettings).memory)
         self._network_settings = declare(self, NetworkSettings)
         self._output = declare(self, OutputSettings)
+        self._more_cameras = declare(self, CameraSettings).more_cameras
         self._mask_settings = declare(self, MaskSettings)
         self._source = declare(self, SourceSettings).source
         self._depth_transport = declare(self, DepthSettings).depth_transport
@@ -66,6 +73,10 @@ class DetectorNode(ManagedNode):
     @property
     def _detector(self) -> "Detector | None":
         return self._live.detector
+
+    def companions(self) -> list[ManagedNode]:
+        options = camera_options(self, self._more_cameras, str(self._queue.path.parent))
+        return [DetectorNode(**each) for each in options]
 
     def configure(self) -> None:
         networks = shared_networks(self._network_settings)

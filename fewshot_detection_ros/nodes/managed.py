@@ -47,6 +47,10 @@ class ManagedNode(LifecycleNode):
         self._last_answers: Timer | None = None
         self.concurrent = ReentrantCallbackGroup()
 
+    def companions(self) -> list["ManagedNode"]:
+        """Further nodes that its parameters ask for, to run in the same process."""
+        return []
+
     def configure(self) -> None:
         """Loads what the node needs, and makes its topics and services."""
         raise NotImplementedError

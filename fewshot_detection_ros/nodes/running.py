@@ -15,6 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.nodes.managed import LAST_ANSWERS_S, ManagedNode
+from fewshot_detection_ros.realtime import settle, sleep_when_idle
 
 
 def run(*kinds: Callable[[], ManagedNode]) -> None:
@@ -29,7 +30,10 @@ def run(*kinds: Callable[[], ManagedNode]) -> None:
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
-        with spinning([kind() for kind in kinds]):
+        sleep_when_idle()
+        nodes = [kind() for kind in kinds]
+        with spinning([each for node in nodes for each in (node, *node.companions())]):
+            settle()
             while True:
                 time.sleep(0.5)  # Python handles a signal only when this thread wakes
     except KeyboardInterrupt:

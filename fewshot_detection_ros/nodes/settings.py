@@ -38,6 +38,13 @@ class KeepingSettings(Settings):
 
 
 @dataclass(frozen=True)
+class CameraSettings(Settings):
+    more_cameras: str = setting(
+        "", "Further detectors on the same networks, by their namespaces: `rear, left`."
+    )
+
+
+@dataclass(frozen=True)
 class OutputSettings(Settings):
     tracking: bool = setting(True, "Answer every frame, by tracking between network passes.")
     target_frame: str = setting(

@@ -9,6 +9,7 @@ from typing import Any
 from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.realtime import give_way
 from fewshot_detection_ros.teaching.feedback import Status
 from fewshot_detection_ros.teaching.handler import RequestHandler
 from fewshot_detection_ros.teaching.lesson import Lesson
@@ -30,7 +31,7 @@ class Worker:
         self._handler = replace(handler, progress=self._until_dismissed)
         self._learner, self._session = handler.learner, session
         self._on_model, self._on_status, self._explain = on_model, on_status, explain
-        self._thread = ThreadPoolExecutor(1, "learner")
+        self._thread = ThreadPoolExecutor(1, "learner", give_way)
         self._last_job: Future[Any] | None = None
         self._reporting = threading.Lock()
         self._dismissed = ""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby, islice
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fewshot_detection_ros.limits import check_picture_size, clean_label
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.ahead import batches
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, moved, relative_sizes, tiles, with_tiles
 from fewshot_detection_ros.training.assignment import edge_penalties
@@ -24,10 +24,9 @@ LARGEST_CROP = 300  # pixels; a smaller picture was cut from a photograph
 
 def extract(frames: Iterable[Frame], networks: Networks) -> Iterator[View]:
     """The networks see each picture as it is stored, so its features can be made again."""
-    for _, of_one_size in groupby(map(as_stored, frames), lambda frame: frame.image_rgb.shape):
-        while batch := list(islice(of_one_size, networks.batch)):
-            for frame, regions in zip(batch, describe_taught(batch, networks), strict=True):
-                yield View(frame.jpeg, frame.objects, frame.ignored, regions.to_bytes())
+    for batch in batches(map(as_stored, frames), lambda frame: frame.image_rgb, networks.batch):
+        for frame, regions in zip(batch, describe_taught(batch, networks), strict=True):
+            yield View(frame.jpeg, frame.objects, frame.ignored, regions.to_bytes())
 
 
 def describe_taught(frames: list[Frame], networks: Networks) -> Iterator[Regions]:

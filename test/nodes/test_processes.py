@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from fewshot_detection_ros.msg import LearnerStatus, Model
 from fewshot_detection_ros.srv import Teach
+from sensor_msgs.msg import Image
+from vision_msgs.msg import Detection2DArray
 
 from benchmarks.common import until
 from benchmarks.handheld_camera import HandheldCamera, on_the_object
@@ -71,13 +73,37 @@ def test_the_example_and_then_ctrl_c_in_mid_lesson(
 
 @pytest.mark.parametrize(
     ("executable", "name", "value"),
-    [("detector", "threshold", 1.5), ("learner", "head", "yolo"), ("stereo_box", "source", 3)],
+    [
+        ("detector", "threshold", 1.5),
+        ("detector", "more_cameras", "a/b"),
+        ("learner", "head", "yolo"),
+        ("stereo_box", "source", 3),
+    ],
 )
 def test_a_bad_parameter_ends_a_node_with_one_line(executable, name, value):
     ended = subprocess.run(command_line(executable, "/", **{name: value}), timeout=60, **PIPED)
     assert ended.returncode == 1
     (line,) = [each for each in ended.stdout.splitlines() if "_PROFILES_FILE" not in each]
     assert name in line
+
+
+def test_a_second_camera_shares_the_process_and_the_model(
+    client, stage, namespace, network_parameters, tmp_path
+):
+    def answers_to(camera, topic):
+        answers, images = client.listen(Detection2DArray, topic), client.advertise(Image, camera)
+        image = stage.image()
+        image.header.frame_id = camera
+        until(lambda: images.publish(image) or any(each.detections for each in answers))
+        return answers
+
+    given = {"memory": tmp_path, "threshold": 0, "more_cameras": "rear", **network_parameters}
+    rules = ["-r", "image:=front", "-r", f"{namespace}/rear/image:={namespace}/back"]
+    with started([*command_line("pipeline", namespace, **given), *rules]):
+        stage.teach("mug")
+        front, back = answers_to("front", "detections"), answers_to("back", "rear/detections")
+    assert {each.header.frame_id for each in front} == {"front"}
+    assert {each.header.frame_id for each in back} == {"back"}
 
 
 def test_a_damaged_memory_stops_the_learner_and_is_left_alone(start, tmp_path, capfd):

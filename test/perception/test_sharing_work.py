@@ -1,0 +1,94 @@
+"""What spares the networks work, and what shares them out."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from painted import PaintedNetworks, cell, picture
+
+from benchmarks.common import until
+from fewshot_detection_ros.perception.changes import Glance
+from fewshot_detection_ros.perception.networks.ahead import ReadAhead
+from fewshot_detection_ros.perception.networks.reuse import Reuse
+from fewshot_detection_ros.perception.networks.turns import Turns
+
+
+def frame(seed, **cells):
+    """640 pixels wide, with a camera's noise."""
+    clean = picture(0, **cells).repeat(3, axis=0).repeat(3, axis=1)
+    return (clean + np.random.default_rng(seed).normal(0, 6, clean.shape)).clip(0, 255).astype("u1")
+
+
+def test_a_bolt_in_a_large_picture_is_a_change_and_slow_ones_add_up():
+    table = np.full((1080, 1920, 3), 100, np.uint8)
+    bolt = table.copy()
+    bolt[500:530, 907:919] = 160
+    assert not Glance(bolt).is_like(Glance(table))
+    assert Glance(bolt).is_like(Glance(table), np.array([0, 0, 800, 1080]))
+
+    networks, last = PaintedNetworks(), None
+    for level in range(0, 50, 5):
+        last = Reuse(networks, last)
+        last(table + level)
+    assert networks.passes == 4
+
+
+def test_only_what_has_changed_is_described_again(monkeypatch):
+    networks, cropped = PaintedNetworks(), []
+    describe = networks.describe_crops
+    monkeypatch.setattr(networks, "describe_crops", lambda b: cropped.append(len(b)) or describe(b))
+
+    def look(last, image_rgb, jitter=0):
+        reuse = Reuse(networks, last)
+        for tile in (image_rgb, image_rgb[:, :288], image_rgb[:, 288:]):
+            reuse(tile)
+        boxed = [(image_rgb, 3.0 * np.array(cell(n)) + jitter) for n in (7, 10)]
+        assert (reuse.describe_crops(boxed) * describe(boxed)).sum(dim=1).min() > 0.95
+        return reuse
+
+    first = look(None, frame(1, mug=7, ball=10))
+    second = look(first, frame(2, mug=7, ball=10), jitter=1)
+    assert (networks.passes, cropped) == (3, [2, 0])
+    look(second, frame(3, mug=7, book=10))
+    assert (networks.passes, cropped) == (5, [2, 0, 1])
+
+
+def test_reading_ahead_gives_each_picture_its_own_regions_once():
+    networks, pictures = PaintedNetworks(), [picture(n, mug=n)[: 128 - n // 3] for n in range(5)]
+    ahead = ReadAhead(networks)
+    described = [ahead(each).features for each in ahead.over(pictures, lambda each: each)]
+    assert networks.passes == 5
+    assert all(map(torch.equal, described, (networks(each).features for each in pictures)))
+
+
+@pytest.mark.parametrize(
+    ("batch", "calls"), [(1, ["a", "b", "C", "d", "e", "a"]), (2, ["a", "bd", "C", "ea"])]
+)
+def test_turns_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
+    turns, made, go = Turns(batch), [], threading.Event()
+
+    def work(items):
+        go.wait()
+        made.append("".join(items))
+        return [2 * item for item in items]
+
+    def take(letter):
+        return turns.take(letter.isupper(), work, [letter])
+
+    with ThreadPoolExecutor(6) as threads:
+        taken = []
+        for letter in "abCdea":
+            taken.append(threads.submit(take, letter))
+            until(lambda: len(turns._queue) == len(taken))
+        go.set()
+    assert [each.result() for each in taken] == [[2 * letter] for letter in "abCdea"]
+    assert made == calls
+
+
+def test_a_failed_turn_reaches_its_caller_and_blocks_nobody():
+    turns = Turns(2)
+    with pytest.raises(ZeroDivisionError):
+        turns.take("", lambda items: [1 / each for each in items], [0])
+    assert turns.take("", lambda items: [1 / each for each in items], [2]) == [0.5]
