@@ -8,6 +8,9 @@ BUILT_FROM := CMakeLists.txt package.xml pyproject.toml requirements.txt setup.p
 	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*) \
 	$(KERNELS)
 
+# These run against a clock, so they get the computer to themselves.
+IN_REAL_TIME := test/console test/demo test/nodes
+
 .PHONY: install console demo test lint resolve bench
 
 install: $(INSTALLED)
@@ -19,7 +22,8 @@ demo: install
 	$(BIN)/fewshot demo
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(addprefix --ignore=,$(IN_REAL_TIME))
+	$(BIN)/python -m pytest $(IN_REAL_TIME)
 
 lint: install
 	$(BIN)/ruff check

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 if find_spec("rclpy"):
     keep_dds_on_loopback()  # before the first rclpy.init(); child processes inherit it
 else:  # PyPI has ROS for Linux on x86_64 only
-    collect_ignore = ["nodes", "demo"]
+    collect_ignore_glob = ["nodes/*", "demo/*"]
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # otherwise an int in a float field goes out as garbage
 
 

@@ -173,11 +173,12 @@ def rebox(
     return Edited(_within_limit(after), f"Changed the box of {named([new.label])} in {what}.")
 
 
-def retrain(history: History) -> Edited:
+def retrain(history: History, head: str = "auto") -> Edited:
     if not history.objects:
         raise FewshotError("nothing is taught yet")
     after = history.then("the retraining", history.lessons)
-    return Edited(after, f"Trained again on {named(history.objects)}.")
+    head = history.recipe.head if head == "auto" else head
+    return Edited(after, f"Trained {head} on {named(history.objects)}.")
 
 
 def restore(history: History, backup: History) -> Edited:

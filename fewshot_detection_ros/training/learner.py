@@ -101,7 +101,7 @@ class Learner:
         return Outcome(draft.message, draft.history.version)
 
     def retrain(self) -> Outcome:
-        return self.apply(edits.retrain)
+        return self.apply(lambda history: edits.retrain(history, self._head))
 
     def model(self) -> Model:
         """The memory's own if that suits this learner, or else one trained and not stored."""

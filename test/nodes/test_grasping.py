@@ -97,7 +97,7 @@ class Robot:
 def robot(start, client, stage, segmenter, monkeypatch):
     """Starts the nodes. Their networks are random, so the carton is found by its colour."""
 
-    def examine(_, image_rgb, depth=None):
+    def examine(_, image_rgb, *__):
         found = Detections.of(SEEN.boxes_xyxy, ["red carton"], [0.9])
         return Verdicts(found[[(image_rgb == RED).all(axis=2).any()]], None, {}, {})
 

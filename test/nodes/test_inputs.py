@@ -60,7 +60,7 @@ def test_tf_is_cleared_when_simulated_time_jumps_back(start, client):
 
 def test_a_gpu_that_cannot_be_used_shows_in_diagnostics(start, diagnosis, monkeypatch):
     (detector,) = start(DetectorNode)
-    monkeypatch.setattr(detector._networks, "warnings", ["torch cannot use the GPU"])
+    monkeypatch.setattr(detector._live.networks, "warnings", ["torch cannot use the GPU"])
     start(LearnerNode)
     for node in ("detector", "learner"):
         assert "cannot use the GPU" in diagnosis(node, "torch")["message"]

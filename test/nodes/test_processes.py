@@ -17,6 +17,7 @@ from vision_msgs.msg import Detection2DArray
 from benchmarks.common import until
 from benchmarks.handheld_camera import HandheldCamera, on_the_object
 from benchmarks.rig import command_line, started
+from fewshot_detection_ros import ObjectDetector
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.learner import LearnerNode
@@ -88,19 +89,19 @@ def test_a_bad_parameter_ends_a_node_with_one_line(executable, name, value):
 
 
 def test_a_second_camera_shares_the_process_and_the_model(
-    client, stage, namespace, network_parameters, tmp_path
+    stranger, stage, namespace, network_parameters, tmp_path
 ):
     def answers_to(camera, topic):
-        answers, images = client.listen(Detection2DArray, topic), client.advertise(Image, camera)
-        image = stage.image()
+        answers = stranger.listen(Detection2DArray, topic)
+        images, image = stranger.advertise(Image, camera), stage.image()
         image.header.frame_id = camera
         until(lambda: images.publish(image) or any(each.detections for each in answers))
         return answers
 
+    ObjectDetector(tmp_path, **network_parameters).teach(stage.picture(), "mug", stage.BOX)
     given = {"memory": tmp_path, "threshold": 0, "more_cameras": "rear", **network_parameters}
     rules = ["-r", "image:=front", "-r", f"{namespace}/rear/image:={namespace}/back"]
     with started([*command_line("pipeline", namespace, **given), *rules]):
-        stage.teach("mug")
         front, back = answers_to("front", "detections"), answers_to("back", "rear/detections")
     assert {each.header.frame_id for each in front} == {"front"}
     assert {each.header.frame_id for each in back} == {"back"}
