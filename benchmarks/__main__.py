@@ -23,6 +23,7 @@ WITH_DATA = (
     "tracking",
     "live",
     "console",
+    "interfaces",
     "soak",
 )
 

@@ -2,6 +2,7 @@
 
 import resource
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 
 import cv2
@@ -20,12 +21,13 @@ from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import REGIONS, Networks
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.realtime import settle
 from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
 from fewshot_detection_ros.training.learner import Learner
 
 PICTURE_RGB = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
-SIZES = ((10, DEFAULT_FRAMES), (10, 100), (100, 100))  # objects, and frames of each
+SIZES = (10, 50, 100, 500)  # objects, each from one lesson
 
 
 def lesson(number: int, length: int, channels: int) -> Iterator[View]:
@@ -68,35 +70,43 @@ def delivery_s(learner: Learner) -> float:
             return seconds(client.wait_for_model, learner.model().version)
 
 
-def measure(networks: Networks, objects: int, length: int) -> tuple[list[object], Detector]:
+def filled(learner: Learner, objects: int) -> None:
+    channels = learner.networks.layout.channels
+    learner.merge((StoredLesson(), lesson(n, DEFAULT_FRAMES, channels)) for n in range(objects))
+
+
+def measure(networks: Networks, objects: int) -> list[object]:
     channels = networks.layout.channels
     with scratch_learner(on=networks) as learner:
-        learner.merge((StoredLesson(), lesson(n, length, channels)) for n in range(objects))
-        adding = median(
-            adding_s(learner, lesson(objects + n, DEFAULT_FRAMES, channels)) for n in range(5)
+        teaching = seconds(filled, learner, objects)
+        learner.apply(partial(edits.remove, lesson_id=1, number=None))  # to make room for one
+        lessons = (
+            lesson(objects + n, DEFAULT_FRAMES, channels) for n in range(3 if objects <= 100 else 1)
         )
+        adding = median(adding_s(learner, views) for views in lessons)
         model, delivering = learner.model(), delivery_s(learner)
+    detector = Detector(networks, model)
+    detecting = median(seconds(detector.detect, PICTURE_RGB) for _ in range(5))
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    row = [objects, objects * length, adding, len(model.to_bytes()) / 1e6, delivering, peak_gb]
-    return row, Detector(networks, model)
+    size_mb = len(model.to_bytes()) / 1e6
+    return [objects, teaching, adding, size_mb, delivering, peak_gb, round(1000 * detecting)]
 
 
 def main() -> None:
     networks = Networks.load(NetworkSettings())
-    rows, detectors = zip(*(measure(networks, *size) for size in SIZES), strict=True)
-    turns = [[seconds(detector.detect, PICTURE_RGB) for detector in detectors] for _ in range(7)]
+    settle()  # as the learner node does
     table(
         "A growing memory",
         [
             "Objects",
-            "Frames",
+            "Teaching them all (s)",
             "Last frame to new model (s)",
             "Model (MB)",
             "Learner's start to detector, over DDS (s)",
             "Peak (GB)",
             "Detect (ms)",
         ],
-        ([*row, round(1000 * median(times))] for row, *times in zip(rows, *turns, strict=True)),
+        (measure(networks, objects) for objects in SIZES),
     )
 
 

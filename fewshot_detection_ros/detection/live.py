@@ -127,7 +127,11 @@ class LiveDetector:
             return Detections.empty()
         wishes = self._wishes()
         found = self.found_by(detector, frame.image_rgb, wishes.detection, frame.depth, reuse)
-        return self._masks.masked(frame.image_rgb, found) if masks or wishes.masks else found
+        if not (masks or wishes.masks):
+            return found
+        if reuse is None:
+            return self._masks.masked(frame.image_rgb, found)
+        return reuse.masked(frame.image_rgb, found, self._masks.masked)
 
     def _answer(self, frame: CameraFrame, found: Detections) -> None:
         # Tracks may date from before an object was forgotten, or the threshold raised.

@@ -9,6 +9,8 @@ import torch
 from painted import PaintedNetworks, cell, picture
 
 from benchmarks.common import until
+from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.masks import Mask
 from fewshot_detection_ros.perception.changes import Glance
 from fewshot_detection_ros.perception.networks.ahead import ReadAhead
 from fewshot_detection_ros.perception.networks.reuse import Reuse
@@ -53,6 +55,23 @@ def test_only_what_has_changed_is_described_again(monkeypatch):
     assert (networks.passes, cropped) == (3, [2, 0])
     look(second, frame(3, mug=7, book=10))
     assert (networks.passes, cropped) == (5, [2, 0, 1])
+
+
+def test_a_mask_is_made_again_only_if_its_object_changed_or_it_could_not_be_had():
+    found, asked = Detections.of(3 * np.array([cell(7), cell(10)]), ["mug", "ball"]), []
+
+    def segment(image_rgb, wanted):
+        asked.append(list(wanted.labels))
+        masks = [Mask(np.ones((9, 9), bool), int(box[0])) for box in wanted.boxes_xyxy]
+        return wanted.with_masks(masks, image_rgb.shape) if len(asked) > 1 else wanted
+
+    reuse, results = None, []
+    for seed, other in enumerate(("ball", "ball", "book")):
+        reuse = Reuse(None, reuse)
+        results.append(reuse.masked(frame(seed, mug=7, **{other: 10}), found, segment))
+    assert asked == [["mug", "ball"], ["mug", "ball"], ["ball"]]
+    assert results[0].cutouts is None
+    assert [mask.left for mask in results[2].cutouts] == list(found.boxes_xyxy[:, 0])
 
 
 def test_reading_ahead_gives_each_picture_its_own_regions_once():

@@ -1,13 +1,14 @@
 """`Reuse`: the networks for one camera, which mostly looks at what it has just seen."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array, iou
+from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.masks import Mask
 from fewshot_detection_ros.perception.changes import Glance
 from fewshot_detection_ros.perception.crops import BoxedPicture
 from fewshot_detection_ros.perception.networks.interface import Describer
@@ -21,21 +22,21 @@ class _Picture(NamedTuple):
     regions: Regions
 
 
-class _Crop(NamedTuple):
-    glance: Glance  # of the picture that it was cut from, so that slow changes add up
+class _Box(NamedTuple):
+    glance: Glance  # of the picture that it was described in, so that slow changes add up
     box_xyxy: Array
-    feature: Tensor
+    description: Any
 
 
 class Reuse:
-    """For one pass. No picture, tile or crop that is as it was in the `last` is described."""
+    """For one pass. No picture, tile or box that is as it was in the `last` is described again."""
 
     def __init__(self, networks: Describer, last: "Reuse | None") -> None:
         self._networks = networks
         self._old_pictures: list[_Picture] = last._pictures if last else []
-        self._old_crops: list[_Crop] = last._crops if last else []
+        self._old_boxes: dict[str, list[_Box]] = last._boxes if last else {}
         self._pictures: list[_Picture] = []
-        self._crops: list[_Crop] = []
+        self._boxes: dict[str, list[_Box]] = {}
 
     def __call__(self, image_rgb: Array) -> Regions:
         glance = Glance(image_rgb)
@@ -45,22 +46,49 @@ class Reuse:
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
         """All of one picture."""
-        if not boxed:
-            return self._networks.describe_crops([])
-        glance = Glance(boxed[0][0])
-        known = [self._known_crop(glance, box_xyxy) for _, box_xyxy in boxed]
-        changed = [each for each, crop in zip(boxed, known, strict=True) if crop is None]
-        features = iter(self._networks.describe_crops(changed))
-        self._crops = [
-            crop or _Crop(glance, box_xyxy, next(features))
-            for (_, box_xyxy), crop in zip(boxed, known, strict=True)
-        ]
-        return torch.stack([crop.feature for crop in self._crops])
 
-    def _known_crop(self, glance: Glance, box_xyxy: Array) -> _Crop | None:
-        if not self._old_crops:
-            return None
-        overlaps = iou(box_xyxy[None], np.array([each.box_xyxy for each in self._old_crops]))[0]
-        nearest = self._old_crops[overlaps.argmax()]
-        is_same = overlaps.max() > SAME_BOX and glance.is_like(nearest.glance, nearest.box_xyxy)
-        return nearest if is_same else None
+        def describe(rows: list[int]) -> Tensor:
+            return self._networks.describe_crops([boxed[row] for row in rows])
+
+        if not boxed:
+            return describe([])
+        return torch.stack(self._each("crops", boxed[0][0], [box for _, box in boxed], describe))
+
+    def masked(
+        self,
+        image_rgb: Array,
+        found: Detections,
+        segment: Callable[[Array, Detections], Detections],
+    ) -> Detections:
+        def describe(rows: list[int]) -> list[Mask | None]:
+            masked = segment(image_rgb, found[np.array(rows, int)])
+            return [masked.mask(row) for row in range(len(rows))]
+
+        masks = self._each("masks", image_rgb, list(found.boxes_xyxy), describe)
+        return found.with_masks(masks, image_rgb.shape) if all(masks) else found
+
+    def _each(
+        self,
+        kind: str,
+        image_rgb: Array,
+        boxes_xyxy: list[Array],
+        describe: Callable[[list[int]], Iterable[Any]],
+    ) -> list[Any]:
+        """A description for each box. `describe` is given the rows of those that need one."""
+        glance = Glance(image_rgb)
+        known = [_unchanged(self._old_boxes.get(kind, []), glance, box) for box in boxes_xyxy]
+        fresh = iter(describe([row for row, each in enumerate(known) if each is None]))
+        self._boxes[kind] = [
+            each or _Box(glance, box_xyxy, next(fresh))
+            for each, box_xyxy in zip(known, boxes_xyxy, strict=True)
+        ]
+        return [each.description for each in self._boxes[kind]]
+
+
+def _unchanged(old: list[_Box], glance: Glance, box_xyxy: Array) -> _Box | None:
+    if not old:
+        return None
+    overlaps = iou(box_xyxy[None], np.array([each.box_xyxy for each in old]))[0]
+    nearest = old[overlaps.argmax()]
+    is_same = overlaps.max() > SAME_BOX and glance.is_like(nearest.glance, nearest.box_xyxy)
+    return nearest if is_same and nearest.description is not None else None
