@@ -18,12 +18,12 @@ from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.videos import VideoWriter
 
-WATCHED_S, IDLE_S = 15, 5
+WATCHED_S, IDLE_S = 10, 5
 COUNT_FRAMES = """async (ms) => {
-  const [link, count] = [await import("/link.js"), { frames: 0, boxed: 0 }];
-  link.on("shot", ({ found }) => (count.frames++, (count.boxed += found.length > 0)));
+  let frames = 0;
+  (await import("/link.js")).on("shot", () => frames++);
   await new Promise((done) => setTimeout(done, ms));
-  return [count.frames, count.boxed];
+  return frames;
 }"""
 
 
@@ -56,7 +56,7 @@ def measure(browser, way, sentence):
         if page.locator("#start-camera").is_visible():
             page.click("#start-camera")
         page.wait_for_selector("#found .box")
-        frames, boxed = page.evaluate(COUNT_FRAMES, 1000 * WATCHED_S)
+        frames = page.evaluate(COUNT_FRAMES, 1000 * WATCHED_S)
 
         def hear():
             assert page.request.post(f"{url}/hear", data=sentence).json()["kind"] == "teach"
@@ -69,7 +69,7 @@ def measure(browser, way, sentence):
         page.close()
         time.sleep(2)
         idle = cpu_share(process, lambda: time.sleep(IDLE_S))
-    return [frames / WATCHED_S, f"{boxed / frames:.0%}", *times_s, f"{idle:.1%}"]
+    return [frames / WATCHED_S, *times_s, f"{idle:.1%}"]
 
 
 def main():
@@ -88,7 +88,7 @@ def main():
             "`fewshot console`, a video": alone(memory, video),
             "The `console` node": on_ros(memory, video),
         }
-        header = ["", "Frames a second", "With a box", "First sentence (s)", "Next (s)"]
+        header = ["", "Frames a second", "First sentence (s)", "Next (s)"]
         with chromium(camera=webcam) as browser:
             table(
                 "The console, while detecting with masks",

@@ -4,7 +4,8 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -40,6 +41,7 @@ class Audience:
         self._views: dict[int, bytes] = {}
         self._numbers = itertools.count(1)
         self._wanted, self._answered_at = Wanted(), -ANSWER_S
+        self._urgent = 0
         self._lock = threading.RLock()
 
     def join(self, viewer: Viewer) -> None:
@@ -57,7 +59,7 @@ class Audience:
         with self._lock:
             state = {**self.state, **changes}
             pictures = any(viewer.watching for viewer in self._viewers)
-            detections = pictures and not state["lesson"]  # which needs the networks itself
+            detections = pictures and not (state["lesson"] or self._urgent)  # those need the cores
             masks = detections and state["masks"]
             self.state = {**state, "filming_wanted": pictures or bool(state["lesson"])}
             if not pictures:
@@ -66,6 +68,19 @@ class Audience:
                 self._wanted = wanted
                 self.on_wanted(wanted)
         self._wake()
+
+    @contextmanager
+    def urgently(self) -> Iterator[None]:
+        """The picture goes on without boxes meanwhile."""
+        with self._lock:
+            self._urgent += 1
+            self.update()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._urgent -= 1
+                self.update()
 
     def show(self, shot: Shot, answered: bool) -> None:
         """Takes each frame as it comes, and again with its answer. It prefers the answers."""

@@ -49,7 +49,9 @@ def console_app(
     async def hear(request: Request) -> Response:
         overview = await run_in_threadpool(robot.memory.overview)
         labels = [each["label"] for each in overview["objects"]]
-        return JSONResponse(await run_in_threadpool(hearing.hear, await request.body(), labels))
+        recording = await request.body()
+        with audience.urgently():
+            return JSONResponse(await run_in_threadpool(hearing.hear, recording, labels))
 
     def taught(request: Request) -> Response:
         return _picture(request, robot.memory.picture(request.path_params["name"]))

@@ -56,7 +56,7 @@ function showListening(listening) {
 async function converse() {
   const recording = await record();
   let said;
-  heard.textContent = "…";
+  heard.textContent = "Recognising…";
   heard.classList.add("said");
   await attempt(button, async () => (said = await (await post("/hear", recording)).json()));
   heard.textContent = said?.text ? quoted(said.text) : "Nothing was heard.";
