@@ -1,13 +1,11 @@
 """What the console's benchmark and tests share: Chromium, and a video as a ROS camera."""
 
-import itertools
 import shutil
-import threading
-import time
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks.common import repeating
 from fewshot_detection_ros.sources.videos import Video
 
 CHROMIUM = next(
@@ -27,27 +25,16 @@ def chromium(camera=None, microphone=None):
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
 
 
-@contextmanager
 def publishing(client, path):
     """The video on `image`, over and over."""
     from sensor_msgs.msg import Image
 
     from fewshot_detection_ros.nodes.conversions import image_message
 
-    video, stop = Video(path), threading.Event()
-    pictures, images = [frame.image_rgb for frame in video], client.advertise(Image, "image")
+    video, images = Video(path), client.advertise(Image, "image")
+    pictures = [frame.image_rgb for frame in video]
 
-    def publish():
-        began = time.monotonic()
-        for number, image_rgb in enumerate(itertools.cycle(pictures)):
-            if stop.wait(began + number / video.rate_hz - time.monotonic()):
-                return
-            images.publish(image_message(client.header(), image_rgb))
+    def publish(number):
+        images.publish(image_message(client.header(), pictures[number % len(pictures)]))
 
-    thread = threading.Thread(target=publish)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return repeating(publish, 1 / video.rate_hz)

@@ -1,8 +1,11 @@
 """Where the data is, how to time and to wait, and how results are printed."""
 
+import itertools
 import os
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +23,28 @@ def cpu_share(process, wait):
     before_s, began = sum(process.cpu_times()[:2]), time.monotonic()
     wait()
     return (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - began)
+
+
+@contextmanager
+def repeating(step: Callable[[int], object], period_s: float) -> Iterator[None]:
+    """Calls `step` with 1, 2, 3 and so on, from another thread. Lost time is not made up."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        due = time.monotonic()
+        for number in itertools.count(1):
+            step(number)
+            due = max(due + period_s, time.monotonic())
+            if stop.wait(due - time.monotonic()):
+                return
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def until(condition, patience_s=PATIENCE_S):

@@ -48,6 +48,8 @@ class Actions:
 
     def refresh(self) -> None:
         report, sightings = self._robot.report(), []
+        if not report.has_learner:  # its lesson went with it
+            self._audience.update(lesson=None)
         if report.has_detector:
             with suppress(FewshotError):  # the detector's own warning says why
                 sightings = self._robot.queue.sightings()

@@ -1,8 +1,7 @@
 """Real nodes over real DDS. Most run inside the test's process, which saves importing torch."""
 
 import itertools
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 
 import cv2
@@ -13,7 +12,7 @@ from fewshot_detection_ros.srv import Teach
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
-from benchmarks.common import until
+from benchmarks.common import repeating, until
 from benchmarks.rig import Client, node_of, ros_context
 from fewshot_detection_ros.boxes import Detections, iou
 from fewshot_detection_ros.demo import photographs
@@ -116,35 +115,22 @@ class Stage:
         assert answer.success, answer.message
         return answer
 
-    @contextmanager
     def showing(self, boxes=True, box_offset_s=0):
         """Streams frames whose stamps run ten times too fast, so that lessons are short."""
         images = self.client.advertise(Image, "image")
         teacher = boxes and self.client.advertise(Detection2DArray, "teacher_box")
-        stop = threading.Event()
 
-        def stream():
-            for number in itertools.count(1):
-                shift = abs(number % 40 - 20)
-                image = self.image(shift=shift)
-                image.header.stamp.sec, image.header.stamp.nanosec = divmod(
-                    number * 3 * 10**8, 10**9
-                )
-                images.publish(image)
-                if teacher:
-                    image.header.stamp.sec += box_offset_s
-                    box = Detections.of(np.add(self.BOX, [shift, 0, shift, 0]), [""])
-                    teacher.publish(detections_message(image.header, box))
-                if stop.wait(0.03):
-                    return
+        def show(number):
+            shift = abs(number % 40 - 20)
+            image = self.image(shift=shift)
+            image.header.stamp.sec, image.header.stamp.nanosec = divmod(number * 3 * 10**8, 10**9)
+            images.publish(image)
+            if teacher:
+                image.header.stamp.sec += box_offset_s
+                box = Detections.of(np.add(self.BOX, [shift, 0, shift, 0]), [""])
+                teacher.publish(detections_message(image.header, box))
 
-        thread = threading.Thread(target=stream)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        return repeating(show, 0.03)
 
 
 @pytest.fixture

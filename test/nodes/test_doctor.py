@@ -1,8 +1,5 @@
 """`fewshot doctor`, on cameras that publish over DDS."""
 
-import threading
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
 from geometry_msgs.msg import TransformStamped
@@ -13,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
+from benchmarks.common import repeating
 from fewshot_detection_ros.cli import main
 from fewshot_detection_ros.doctor import install
 from fewshot_detection_ros.doctor.camera import camera
@@ -41,24 +39,15 @@ def scene(header, depth_frame=None, depth_lag_s=0):
     return topics
 
 
-@contextmanager
 def filming(client, qos=10, **options):
     kinds = {topic: type(each) for topic, each in scene(client.header(), **options).items()}
     publishers = {topic: client.create_publisher(kind, topic, qos) for topic, kind in kinds.items()}
-    stop = threading.Event()
 
-    def film():
-        while not stop.wait(0.05):
-            for topic, message in scene(client.header(), **options).items():
-                publishers[topic].publish(message)
+    def film(_):
+        for topic, message in scene(client.header(), **options).items():
+            publishers[topic].publish(message)
 
-    thread = threading.Thread(target=film)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return repeating(film, 0.05)
 
 
 @pytest.fixture

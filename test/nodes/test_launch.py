@@ -27,6 +27,16 @@ report["wake_word"] = node._speech.wake_word
 with open(os.environ["REPORTS"], "a") as reports:
     print(json.dumps([node.get_namespace(), report]), file=reports)
 """
+CONSOLE = """
+import json, os, rclpy
+from fewshot_detection_ros.nodes.console import ConsoleNode
+
+rclpy.init()
+node = ConsoleNode()
+report = [node._console.host, node._console.port, node.resolve_topic_name("image")]
+with open(os.environ["REPORTS"], "a") as reports:
+    print(json.dumps(["console", report]), file=reports)
+"""
 LAUNCH = """
 import sys
 from ros2launch.api import launch_a_launch_file
@@ -45,7 +55,7 @@ def launch(tmp_path):
     (index / "fewshot_detection_ros").touch()
     for name in ("launch", "config"):
         (share / name).symlink_to(ROOT / name)
-    for name, script in (("pipeline", REPORTER), ("replay", "")):
+    for name, script in (("pipeline", REPORTER), ("console", CONSOLE), ("replay", "")):
         (lib / name).write_text(f"#!{sys.executable}\n{script}")
         (lib / name).chmod(0o755)
     (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {wake_word: robot}}")
@@ -75,6 +85,11 @@ def column(reports, name):
 def test_the_command_line_s_arguments_arrive(launch):
     reports = launch("fewshot.launch.xml", "memory:=007", "params_file:=mine.yaml")
     assert reports == {"/": {"memory": "007", "keeps": True, "wake_word": "robot"}}
+
+
+def test_the_console_is_launched_on_request(launch):
+    reports = launch("fewshot.launch.xml", "console:=true", "console_port:=9000", "image:=/eye")
+    assert reports["console"] == ["127.0.0.1", 9000, "/eye"]
 
 
 def test_each_robot_has_its_own_memory(launch):
