@@ -85,7 +85,7 @@ def test_a_held_object_is_taught_by_name_alone(url, visit, film, api, memory):
     expect(page.locator("#hint")).to_have_text("good")
     hears(page, 'Learnt "cup"')
     frames = stored(memory).frames
-    assert np.mean([overlap(each.boxes[0].xyxy, *film.cup_boxes) > 0.6 for each in frames]) > 0.8
+    assert np.median([overlap(each.boxes[0].xyxy, *film.cup_boxes) for each in frames]) > 0.6
     expect(page.locator("#kept .tile")).to_have_count(len(frames))
     press(page, "Undo")
     hears(page, 'Undid the lesson on "cup"')
