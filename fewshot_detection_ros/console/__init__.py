@@ -1,1 +1,1 @@
-"""The browser console. `Console` is what the page can ask for, and a `Robot` carries it out."""
+"""The browser console. `Actions` is what the page can ask for, and a `Robot` carries it out."""

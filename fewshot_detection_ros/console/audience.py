@@ -37,7 +37,7 @@ class Audience:
         self.on_wanted: Callable[[Wanted], None] = lambda _: None
         self.state: dict[str, Any] = {"learner": asdict(Status()), "lesson": None, "masks": True}
         self.newest: Shot | None = None
-        self._viewers: list[Viewer] = []
+        self.viewers: list[Viewer] = []
         self._views: dict[int, bytes] = {}
         self._numbers = itertools.count(1)
         self._wanted, self._answered_at = Wanted(), -ANSWER_S
@@ -46,25 +46,25 @@ class Audience:
 
     def join(self, viewer: Viewer) -> None:
         with self._lock:
-            self._viewers = [*self._viewers, viewer]
+            self.viewers = [*self.viewers, viewer]
             self.update()
 
     def leave(self, viewer: Viewer) -> None:
         with self._lock:
-            self._viewers = [each for each in self._viewers if each is not viewer]
+            self.viewers = [each for each in self.viewers if each is not viewer]
             self.update()
 
     def update(self, **changes: Any) -> None:
         """The state is replaced and never altered, so a viewer can tell whether it is new."""
         with self._lock:
             state = {**self.state, **changes}
-            pictures = any(viewer.watching for viewer in self._viewers)
+            pictures = any(viewer.watching for viewer in self.viewers)
             detections = pictures and not (state["lesson"] or self._urgent)  # those need the cores
             masks = detections and state["masks"]
             self.state = {**state, "filming_wanted": pictures or bool(state["lesson"])}
             if not pictures:
                 self.newest = None
-            if (wanted := Wanted(bool(self._viewers), pictures, detections, masks)) != self._wanted:
+            if (wanted := Wanted(bool(self.viewers), pictures, detections, masks)) != self._wanted:
                 self._wanted = wanted
                 self.on_wanted(wanted)
         self._wake()
@@ -102,7 +102,7 @@ class Audience:
 
     def shot(self, number: int) -> Shot:
         with self._lock:
-            sent = {shot.number: shot for viewer in self._viewers for shot in viewer.sent}
+            sent = {shot.number: shot for viewer in self.viewers for shot in viewer.sent}
         if number not in sent:
             raise FewshotError("that picture has gone by; point at the object again")
         return sent[number]
@@ -120,7 +120,7 @@ class Audience:
             self.update(**changes)
 
     def on_feedback(self, feedback: Feedback) -> None:
-        if not self._viewers:
+        if not self.viewers:
             return
         box_xyxy, number = feedback.box_xyxy, next(self._numbers)
         jpeg = thumbnail(feedback.sample.image_rgb, box_xyxy)
@@ -147,7 +147,7 @@ class Audience:
         return self.state["lesson"] and self.state["lesson"]["label"]
 
     def _wake(self) -> None:
-        for viewer in self._viewers:
+        for viewer in self.viewers:
             viewer.wake()
 
 

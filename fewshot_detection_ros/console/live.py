@@ -30,7 +30,6 @@ class LiveLink:
         on_upload: Callable[[bytes], None] | None,
     ) -> None:
         self._audience, self._refresh, self._on_upload = audience, refresh, on_upload
-        self._open = 0
         self._refreshing: asyncio.Task[None] | None = None
         audience.update(takes_camera=on_upload is not None, filming=None)
 
@@ -38,7 +37,6 @@ class LiveLink:
         await socket.accept()
         name, woken, loop = uuid4().hex, asyncio.Event(), asyncio.get_running_loop()
         viewer = Viewer(lambda: loop.call_soon_threadsafe(woken.set))
-        self._open += 1
         self._audience.join(viewer)
         if self._refreshing is None or self._refreshing.done():
             self._refreshing = asyncio.create_task(self._keep_fresh())
@@ -47,7 +45,6 @@ class LiveLink:
             await self._receive(socket, viewer, name)
         finally:
             sending.cancel()
-            self._open -= 1
             self._audience.leave(viewer)
             self._stop_filming(name)
 
@@ -89,7 +86,7 @@ class LiveLink:
             self._audience.update(filming=None)
 
     async def _keep_fresh(self) -> None:
-        while self._open:
+        while self._audience.viewers:
             refreshed = asyncio.create_task(asyncio.to_thread(self._refresh))
             while not (await asyncio.wait([refreshed], timeout=REFRESH_S))[0]:
                 self._audience.update()

@@ -16,7 +16,7 @@ from fewshot_detection_ros.detection.live import LiveDetector, Wishes
 from fewshot_detection_ros.detection.masking import LazyMasks
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.detection.scheduler import CameraFrame
-from fewshot_detection_ros.errors import FewshotError, first_line
+from fewshot_detection_ros.errors import explained
 from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.limits import named
 from fewshot_detection_ros.memory.edits import Outcome
@@ -141,7 +141,4 @@ def _shot(frame: CameraFrame, found: Detections) -> Shot:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, FewshotError):
-        return str(error)
-    log.error("an unexpected error", exc_info=error)
-    return f"{type(error).__name__}: {first_line(error)}"
+    return explained(error, log.error)

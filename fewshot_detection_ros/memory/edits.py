@@ -14,6 +14,7 @@ from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.limits import MAX_OBJECTS, clean_label, counted, named
 from fewshot_detection_ros.memory.history import History
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, StoredLesson
+from fewshot_detection_ros.settings import HeadSettings
 
 REPEATED = "already taught"
 
@@ -177,7 +178,7 @@ def retrain(history: History, head: str = "auto") -> Edited:
     if not history.objects:
         raise FewshotError("nothing is taught yet")
     after = history.then("the retraining", history.lessons)
-    head = history.recipe.head if head == "auto" else head
+    head = history.recipe.overridden(head, HeadSettings()).head
     return Edited(after, f"Trained {head} on {named(history.objects)}.")
 
 

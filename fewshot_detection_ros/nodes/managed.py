@@ -1,6 +1,5 @@
 """`ManagedNode`: the lifecycle, topics and diagnostics that the nodes have in common."""
 
-import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
-from fewshot_detection_ros.errors import FewshotError, first_line
+from fewshot_detection_ros.errors import FewshotError, explained
 from fewshot_detection_ros.nodes.health import Health
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.parameters import declare
@@ -145,11 +144,7 @@ class ManagedNode(LifecycleNode):
         return work.result()
 
     def explain(self, error: BaseException) -> str:
-        """One line about an error. One that is not the user's doing is also logged in full."""
-        if isinstance(error, FewshotError):
-            return str(error)
-        self.get_logger().error("".join(traceback.format_exception(error)))
-        return f"{type(error).__name__}: {first_line(error)}"
+        return explained(error, self.get_logger().error)
 
     def complain(self, error: Exception) -> None:
         self.health.refuse(self.explain(error))

@@ -2,6 +2,8 @@
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 
+export const all = (selector) => [...document.querySelectorAll(selector)];
+
 export function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
@@ -12,6 +14,8 @@ export function coloured(element, colour) {
   element.style.setProperty("--colour", colour ?? "#fff");
   return element;
 }
+
+export const dot = (colour) => coloured(make("span", { className: "dot" }), colour);
 
 export const quoted = (label) => `“${label}”`;
 

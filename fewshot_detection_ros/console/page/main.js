@@ -1,6 +1,6 @@
 // The screens, by the address's fragment, and the keys that press their buttons.
 
-import { isShortcut } from "./dom.js";
+import { all, isShortcut } from "./dom.js";
 import { connect, on } from "./link.js";
 import { memory } from "./memory.js";
 import { showGallery, showObject } from "./objects.js";
@@ -11,7 +11,6 @@ import "./health.js";
 import "./review.js";
 import "./speech.js";
 
-const all = (selector) => [...document.querySelectorAll(selector)];
 let screen;
 
 function route() {

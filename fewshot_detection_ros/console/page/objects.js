@@ -1,14 +1,13 @@
 // The gallery of objects, and each one's lessons.
 
 import { ask, FORGETTING } from "./ask.js";
-import { $, coloured, counted, make, quoted } from "./dom.js";
+import { $, all, counted, dot, make, quoted } from "./dom.js";
 import { call, post } from "./link.js";
 import { memory, objectCalled } from "./memory.js";
 import { attempt } from "./news.js";
 import { frameTile, lessonCard } from "./tiles.js";
 
 const addressOf = (label) => `#objects/${encodeURIComponent(label)}`;
-const dot = (colour) => coloured(make("span", { className: "dot" }), colour);
 const confusion = ({ confused_with: others }) =>
   others.length ? `Easily confused with ${others.map(quoted).join(", ")}` : "";
 
@@ -22,7 +21,7 @@ export function showGallery() {
   for (const way of ["undo", "redo"]) {
     Object.assign($(`#${way}`), { disabled: !memory[way], title: memory[way] });
   }
-  for (const button of document.querySelectorAll("[data-download]")) button.disabled = !objects.length;
+  for (const button of all("[data-download]")) button.disabled = !objects.length;
 }
 
 function objectCard(object) {
@@ -73,7 +72,7 @@ async function download(format) {
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-for (const button of document.querySelectorAll("[data-download]")) {
+for (const button of all("[data-download]")) {
   button.onclick = () => attempt(button, () => download(button.dataset.download));
 }
 for (const way of ["undo", "redo"]) {

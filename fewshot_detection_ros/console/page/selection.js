@@ -1,7 +1,7 @@
 // Pointing at something in the live picture, to teach it or to correct what it was called.
 
 import { BoxEditor } from "./boxes.js";
-import { $, coloured, make, quoted } from "./dom.js";
+import { $, dot, make, quoted } from "./dom.js";
 import { call, on, state } from "./link.js";
 import { memory } from "./memory.js";
 import { attempt } from "./news.js";
@@ -50,8 +50,7 @@ function select(box, found) {
 }
 
 function choice({ label, colour }) {
-  const dot = coloured(make("span", { className: "dot" }), colour);
-  return make("button", { type: "button", onclick: () => judge(label, true) }, dot, `It is ${quoted(label)}`);
+  return make("button", { type: "button", onclick: () => judge(label, true) }, dot(colour), `It is ${quoted(label)}`);
 }
 
 export function close() {

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -35,9 +35,11 @@ class Peer:
         self._heard_at = time.monotonic()
         self.name = next(iter(self._names()), "")
 
-    def hear(self, diagnosis: DiagnosticStatus) -> None:
-        if diagnosis.name in self._names():
-            self.name, self.diagnosis, self._heard_at = diagnosis.name, diagnosis, time.monotonic()
+    def hear(self, diagnoses: Iterable[DiagnosticStatus]) -> None:
+        names = self._names()
+        for each in diagnoses:
+            if each.name in names:
+                self.name, self.diagnosis, self._heard_at = each.name, each, time.monotonic()
 
     def call(self, kind: Any, name: str, /, **fields: Any) -> Any:
         """The response. One without `success` is raised."""

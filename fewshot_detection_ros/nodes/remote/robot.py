@@ -149,9 +149,8 @@ class RemoteRobot:
             node.input(Image, "masks", shots.add_masks, NEWEST, scope)
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        for diagnosis in message.status:
-            self._learner.hear(diagnosis)
-            self._detector.hear(diagnosis)
+        self._learner.hear(message.status)
+        self._detector.hear(message.status)
 
     def _on_status(self, message: LearnerStatus) -> None:
         values: dict[str, Any] = {each.name: getattr(message, each.name) for each in fields(Status)}

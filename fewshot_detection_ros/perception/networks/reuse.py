@@ -37,9 +37,10 @@ class Reuse:
         self._old_boxes: dict[str, list[_Box]] = last._boxes if last else {}
         self._pictures: list[_Picture] = []
         self._boxes: dict[str, list[_Box]] = {}
+        self._glances: list[tuple[Array, Glance]] = []
 
     def __call__(self, image_rgb: Array) -> Regions:
-        glance = Glance(image_rgb)
+        glance = self._glance_at(image_rgb)
         known = next((each for each in self._old_pictures if glance.is_like(each.glance)), None)
         self._pictures.append(known or _Picture(glance, self._networks(image_rgb)))
         return self._pictures[-1].regions
@@ -75,7 +76,7 @@ class Reuse:
         describe: Callable[[list[int]], Iterable[Any]],
     ) -> list[Any]:
         """A description for each box. `describe` is given the rows of those that need one."""
-        glance = Glance(image_rgb)
+        glance = self._glance_at(image_rgb)
         known = [_unchanged(self._old_boxes.get(kind, []), glance, box) for box in boxes_xyxy]
         fresh = iter(describe([row for row, each in enumerate(known) if each is None]))
         self._boxes[kind] = [
@@ -83,6 +84,14 @@ class Reuse:
             for each, box_xyxy in zip(known, boxes_xyxy, strict=True)
         ]
         return [each.description for each in self._boxes[kind]]
+
+    def _glance_at(self, image_rgb: Array) -> Glance:
+        """Regions, crops and masks all ask about the one whole picture."""
+        for seen_rgb, glance in self._glances:
+            if seen_rgb is image_rgb:
+                return glance
+        self._glances.append((image_rgb, Glance(image_rgb)))
+        return self._glances[-1][1]
 
 
 def _unchanged(old: list[_Box], glance: Glance, box_xyxy: Array) -> _Box | None:

@@ -1,4 +1,4 @@
-"""`Template`: a box's own pixels, found again by plain matching at a tenth of a filter's cost."""
+"""`Template`: a box's own pixels, found again by plain matching, with nothing to learn."""
 
 import cv2
 import numpy as np
