@@ -84,10 +84,12 @@ class Actions:
         self._robot.demonstrate(label, None)
 
     @action
-    def follow(self, label: Label, shot: Number, box: Box) -> None:
+    def follow(self, label: Label, shot: Number, box: Box, taken_for: Label | None = None) -> None:
         """A lesson on the boxed thing, which may have moved while the teacher typed its name."""
-        follower = Follower(self._audience.shot(shot).read_rgb(), np.array(box))
-        now_rgb = (self._audience.newest or self._audience.shot(shot)).read_rgb()
+        image_rgb = self._audience.shot(shot).read_rgb()
+        follower = Follower(image_rgb, np.array(box))
+        self._take_back(taken_for, label, image_rgb, box)
+        now_rgb = newest.read_rgb() if (newest := self._audience.newest) else image_rgb
         for _ in range(SEARCHES):
             if (now_xyxy := follower.advance(now_rgb)) is not None:
                 self._robot.demonstrate(label, now_xyxy)
@@ -95,9 +97,14 @@ class Actions:
         raise FewshotError("it no longer looks as it did in that picture; point at it again")
 
     @action
-    def judge(self, label: Label, right: bool, shot: Number, box: Box) -> None:
+    def judge(
+        self, label: Label, right: bool, shot: Number, box: Box, taken_for: Label | None = None
+    ) -> None:
         """In this one picture, the boxed thing is that object, or is not."""
-        self._judge(label, right, self._audience.shot(shot).read_rgb(), box)
+        image_rgb = self._audience.shot(shot).read_rgb()
+        if right:
+            self._take_back(taken_for, label, image_rgb, box)
+        self._judge(label, right, image_rgb, box)
 
     @action
     def answer(self, sighting: Number, right: bool | None) -> None:
@@ -146,6 +153,11 @@ class Actions:
     @action
     def rebox(self, lesson: Number, frame: Number, which: Number, box: Box) -> None:
         self._robot.change(lambda memory: memory.rebox(lesson, frame, box, which=which))
+
+    def _take_back(self, taken_for: str | None, label: str, image_rgb: Array, box: Box) -> None:
+        """To give a detection another name is also to say that it is not what it was taken for."""
+        if taken_for and taken_for != label:
+            self._judge(taken_for, False, image_rgb, box)
 
     def _judge(self, label: str, right: bool, image_rgb: Array, box: Box) -> None:
         boxes_xyxy = in_picture(np.array([box], np.float32), *image_rgb.shape[1::-1])

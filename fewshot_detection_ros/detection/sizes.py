@@ -33,7 +33,7 @@ def sizes_taught_m(lessons: Iterable[StoredLesson], labels: Sequence[str]) -> Ar
     ranges_m: dict[str, list[Array]] = {label: [] for label in labels}
     for lesson in (each for each in lessons if not each.correction):
         boxes = [box for frame in lesson.frames for box in frame.shown if box.size_m]
-        for label in {box.label for box in boxes}:
+        for label in {box.label for box in boxes} & ranges_m.keys():
             sizes_m = np.array([box.size_m for box in boxes if box.label == label])
             if len(sizes_m) >= FEWEST_VIEWS:
                 diagonals_m = np.percentile(sizes_m[:, 0], (10, 90))

@@ -222,6 +222,10 @@ def _added(draft: _Draft) -> list[catalogue.LessonEntry]:
     return [catalogue.entry(lesson, usage) for lesson in new]
 
 
+def _detected(history: History) -> set[str]:
+    return set(history.model.labels if history.model else history.objects)
+
+
 def _learnt(draft: _Draft) -> Outcome:
     """What became of each of the lesson's frames, and a warning about objects that look alike."""
     if not (added := _added(draft)):
@@ -236,4 +240,6 @@ def _learnt(draft: _Draft) -> Outcome:
     if lesson["kind"] == "lesson" and (model := draft.history.model):
         pairs = {tuple(sorted((a, b))) for a in lesson["labels"] for b in model.confused_with(a)}
         sentences += [f'"{a}" and "{b}" are easily confused.' for a, b in sorted(pairs)]
+    if unlearnt := sorted(_detected(draft.before) - _detected(draft.history)):
+        sentences.append(f"That takes back every view of {named(unlearnt)}; undo it if need be.")
     return Outcome(" ".join(sentences), draft.history.version, lesson["used"])

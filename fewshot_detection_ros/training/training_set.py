@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, zip_longest
+from itertools import chain, compress, groupby, zip_longest
 
 import torch
 from torch import Tensor
 
 from fewshot_detection_ros.detection.sizes import sizes_taught_m
 from fewshot_detection_ros.memory.history import Place, Usage
-from fewshot_detection_ros.memory.lessons import StoredBox, StoredLesson, objects_in
+from fewshot_detection_ros.memory.lessons import StoredBox, StoredLesson
 from fewshot_detection_ros.perception.features import unpack
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.training.assignment import FAULTS, Assignments
+from fewshot_detection_ros.training.assignment import FAULTS
 from fewshot_detection_ros.training.feature_cache import FeatureCache
+from fewshot_detection_ros.training.last_word import Word, overruled
 
 EXEMPLARS_IN_ALL = 1200  # shared among the objects, so that training time levels off
 FEWEST_EXEMPLARS, MOST_EXEMPLARS = 6, 150  # the bounds of one object's share
@@ -22,6 +23,7 @@ NEAR_COPY = 0.995  # cosine
 BOXLESS_FRAMES = 120  # the most of each sort that are trained on, or else one a lesson
 
 ALIKE, UNTAUGHT, CROWDED = "too like others", "of no taught object", "with only crowds"
+CORRECTED = "corrected since"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,26 +31,36 @@ class Exemplar:
     """One view of one object: a taught box, and the region that was assigned to it."""
 
     frame: int
+    place: Place
     box: StoredBox
     region_row: int
     region_xyxy: Tensor
+    packed: Tensor  # the region's features
     packed_scene: Tensor
+
+    @property
+    def word(self) -> Word:
+        return Word(self.frame, [self.box.label], self.packed[None])
 
 
 class TrainingSet:
-    """Its frames are numbered through the whole memory, in the order of teaching."""
+    """Its frames are numbered through the whole memory, in the order of teaching.
+
+    An object is not among its `labels` if every view of it has been corrected since.
+    """
 
     def __init__(self, lessons: Sequence[StoredLesson], features: FeatureCache) -> None:
         self.features = features
-        self.labels = tuple(objects_in(lessons))
-        self.sizes_m = sizes_taught_m(lessons, self.labels)
         self.frames = [frame for lesson in lessons for frame in lesson.frames]
         self._lessons = [lesson for lesson in lessons for _ in lesson.frames]  # of each frame
         self.usage = Usage()
-        self.exemplars = self._exemplars(correction=False)
-        self.counterexamples = self._exemplars(correction=True)  # "that is not the mug"
         self.empty_frames = self._boxless(correction=True)  # "none of these are mine"
         self.background_frames = self._boxless(correction=False)  # a data set's, with no object
+        refused = self._views(correction=True)  # "that is not the mug"
+        taught = self._standing(self._views(correction=False), refused)
+        self.labels = tuple(sorted({view.box.label for view in taught}))
+        self.sizes_m = sizes_taught_m(lessons, self.labels)
+        self.exemplars, self.counterexamples = self._varied(taught), self._varied(refused)
 
     def absent_from(self, frame: int) -> list[bool]:
         """For a frame with no boxes, each label that its teacher could have meant."""
@@ -74,50 +86,57 @@ class TrainingSet:
         by_lesson = [list(frames) for _, frames in runs]
         return [each for each in by_lesson if self._lessons[each[0]].correction == correction]
 
-    def _exemplars(self, correction: bool) -> list[Exemplar]:
+    def _views(self, correction: bool) -> list[Exemplar]:
+        """Every box that is fit to learn from."""
+        views = []
+        for frames in self._by_lesson(correction):
+            boxes = [(f, n, box) for f in frames for n, box in enumerate(self.frames[f].shown)]
+            if not boxes:
+                continue
+            assigned = self.features.assignments(self._lessons[frames[0]])
+            for row, (frame, number, box) in enumerate(boxes):
+                if fault := FAULTS[assigned.faults[row]]:
+                    self.usage.unused[self._place(frame, number)] = fault
+                    continue
+                views.append(
+                    Exemplar(
+                        frame=frame,
+                        place=self._place(frame, number),
+                        box=box,
+                        region_row=int(assigned.region_rows[row]),
+                        region_xyxy=assigned.regions_xyxy[row],
+                        packed=assigned.packed[row],
+                        packed_scene=assigned.packed_scenes[row],
+                    )
+                )
+        return views
+
+    def _standing(self, taught: list[Exemplar], refused: list[Exemplar]) -> list[Exemplar]:
+        """Those that no later correction has taken back."""
+        refusals = [view.word for view in refused] + [
+            Word(frame, self._lessons[frame].absent, self.regions(frame).features)
+            for frame in self.empty_frames
+        ]
+        taken_back = overruled([view.word for view in taught], refusals)
+        self.usage.unused.update((view.place, CORRECTED) for view in compress(taught, taken_back))
+        return [view for view, gone in zip(taught, taken_back, strict=True) if not gone]
+
+    def _varied(self, views: list[Exemplar]) -> list[Exemplar]:
         """The objects take turns, and each gives its most varied views first."""
-        by_lesson = [each for each in self._by_lesson(correction) if self._lessons[each[0]].labels]
-        if not by_lesson:
-            return []
-        lessons = [self._lessons[frames[0]] for frames in by_lesson]
-        assignments = Assignments.join(list(map(self.features.assignments, lessons)))
-        boxes = [
-            (frame, box, self._place(frame, number))
-            for frame in chain.from_iterable(by_lesson)
-            for number, box in enumerate(self.frames[frame].shown)
-        ]
+        by_label, labels = defaultdict(list), set(self.labels)
+        for view in reversed(views):  # the latest wins among copies
+            self.usage.unused[view.place] = ALIKE if view.box.label in labels else UNTAUGHT
+            if view.box.label in labels:
+                by_label[view.box.label].append(view)
 
-        rows_by_label = defaultdict(list)
-        latest_first = reversed(list(enumerate(assignments.faults.tolist())))  # wins among copies
-        for row, fault in latest_first:
-            _, box, place = boxes[row]
-            self.usage.unused[place] = (
-                (FAULTS[fault] or ALIKE) if box.label in self.labels else UNTAUGHT
-            )
-            if self.usage.unused[place] == ALIKE:
-                rows_by_label[box.label].append(row)
-
-        share = EXEMPLARS_IN_ALL // max(len(self.labels), 1)
+        share = EXEMPLARS_IN_ALL // max(len(labels), 1)
         share = min(max(share, FEWEST_EXEMPLARS), MOST_EXEMPLARS)
-        varied = [
-            [rows[index] for index in _farthest_points(unpack(assignments.packed[rows]), share)]
-            for rows in rows_by_label.values()
-        ]
-        chosen = [row for row in chain.from_iterable(zip_longest(*varied)) if row is not None]
-        for row in chosen:
-            place = boxes[row][2]
-            del self.usage.unused[place]
-            self.usage.regions[place] = tuple(assignments.regions_xyxy[row].round().int().tolist())
-        return [
-            Exemplar(
-                frame=boxes[row][0],
-                box=boxes[row][1],
-                region_row=int(assignments.region_rows[row]),
-                region_xyxy=assignments.regions_xyxy[row],
-                packed_scene=assignments.packed_scenes[row],
-            )
-            for row in chosen
-        ]
+        varied = [_farthest_views(own, share) for own in by_label.values()]
+        chosen = [view for view in chain.from_iterable(zip_longest(*varied)) if view is not None]
+        for view in chosen:
+            del self.usage.unused[view.place]
+            self.usage.regions[view.place] = tuple(map(round, view.region_xyxy.tolist()))
+        return chosen
 
     def _boxless(self, correction: bool) -> list[int]:
         """The frames that have no box, thinned evenly. Short lessons stay whole longest."""
@@ -141,11 +160,12 @@ class TrainingSet:
         return kept
 
 
-def _farthest_points(features: Tensor, most: int) -> list[int]:
-    """The most typical row, then each time the least like those taken, until copies remain."""
+def _farthest_views(views: list[Exemplar], most: int) -> list[Exemplar]:
+    """The most typical, then each time the least like those taken, until copies remain."""
+    features = unpack(torch.stack([view.packed for view in views]))
     rows = [int((features @ features.mean(dim=0)).argmax())]
     nearest = features @ features[rows[0]]
     while len(rows) < most and nearest.min() < NEAR_COPY:
         rows.append(int(nearest.argmin()))
         nearest = torch.maximum(nearest, features @ features[rows[-1]])
-    return rows
+    return [views[row] for row in rows]

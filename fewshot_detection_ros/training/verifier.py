@@ -60,7 +60,7 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
         forms=examples.layout.last_block(examples.exemplars.features),
         scenes=unpack(torch.stack([each.packed_scene for each in exemplars])).to(crops.device),
     )
-    refused, refused_classes = corrected_crops(training_set, examples.exemplars, crops, cache)
+    refused, refused_classes = corrected_crops(training_set, examples.exemplars, cache)
     return Verifier(
         metric=metric,
         classifier=classifier,

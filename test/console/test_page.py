@@ -92,7 +92,7 @@ def test_a_held_object_is_taught_by_name_alone(url, visit, film, api, memory):
     assert list(api.objects()) == ["patch"]
 
 
-def test_pointing_teaches_and_corrects(url, visit, film, pointer, memory, api):
+def test_pointing_teaches_and_corrects(url, visit, film, pointer, memory):
     page, postcard = visit(url), film.boxes["postcard"]
     mouse, selected = pointer(page), page.locator("#picture .spotlight")
     expect(boxed(page, "patch")).to_be_visible()
@@ -119,13 +119,6 @@ def test_pointing_teaches_and_corrects(url, visit, film, pointer, memory, api):
     assert stored(memory).frames[0].boxes[0].xyxy == pytest.approx(film.boxes["patch"], abs=2)
     expect(boxed(page, "patch")).to_be_visible()
 
-    # For a box that is really wrong, the name passes to a look-alike: the card upside down.
-    look_alike, (x1, y1, x2, y2) = film.pictures[0].copy(), postcard.astype(int)
-    look_alike[y1:y2, x1:x2] = film.pictures[0][y1:y2, x1:x2][::-1, ::-1]
-    api.remove(2)
-    expect(boxed(page, "postcard")).to_have_count(0)
-    api.teach(look_alike, "postcard", postcard)
-    expect(boxed(page, "postcard")).to_be_visible()
     mouse.click(postcard)
     page.get_by_label("What is in the box").fill("picture")
     press(page, "Just this view")

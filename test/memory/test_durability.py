@@ -152,7 +152,7 @@ def test_out_of_memory_in_training(learner, memory, views, monkeypatch, error, c
     def train(*_):
         raise error
 
-    arguments = {"teach": [views["cup"]], "correct": [views["mug"]], "apply": [edits.retrain]}
+    arguments = {"teach": [views["cup"]], "correct": [views["mug"][:1]], "apply": [edits.retrain]}
     before = everything(memory)
     monkeypatch.setattr(HEADS["falkon"], "train", train)
     with pytest.raises(FewshotError, match="out of memory"):

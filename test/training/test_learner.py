@@ -1,5 +1,7 @@
 """Teaching, on networks that see painted squares, so that each rule can be seen at work."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -126,6 +128,37 @@ def test_the_teacher_s_last_word_on_a_view_counts(learner, objects):
     assert seen(learner, other_mug=5) == []
     teach(learner, [Frame(each, Detections.of(cell(7), ["mug"])) for each in pictures])
     assert seen(learner, other_mug=5) == [("mug", 5)]
+
+
+@pytest.mark.parametrize("objects", [Detections.of(cell(7), ["mug"]), Detections.empty()])
+def test_correcting_a_view_that_was_taught_takes_it_back(learner, objects):
+    slip = picture(50, ball=7)
+    teach(learner, lesson("mug"))
+    teach(learner, [Frame(slip, Detections.of(cell(7), ["mug"]))])
+    assert seen(learner, ball=2, mug=9) == [("mug", 2), ("mug", 9)]
+    outcome = learner.correct([learner.extract(Frame(slip, objects))])
+    assert "every view" not in outcome.message
+    assert seen(learner, ball=2, mug=9) == [("mug", 9)]
+    with learner.memory.reading() as contents:
+        assert contents.history.model.usage.unused[2, 0, 0] == "corrected since"
+
+
+def test_a_misnamed_view_goes_to_its_new_name_and_can_go_back(learner):
+    def call_it(name, instead_of):
+        wrong, right = (
+            replace(view, objects=view.objects.relabelled([x])) for x in (instead_of, name)
+        )
+        message = learner.correct([learner.extract(wrong)]).message
+        assert f'takes back every view of "{instead_of}"' in message
+        assert "confused" not in teach(learner, [right]).message
+
+    (view,) = lesson("mug", 1)
+    teach(learner, [view])
+    call_it("cup", instead_of="mug")
+    assert seen(learner, mug=3) == [("cup", 3)]
+    call_it("mug", instead_of="cup")
+    assert seen(learner, mug=3) == [("mug", 3)]
+    assert learner.memory.objects() == {"cup": 1, "mug": 2}
 
 
 def test_a_correction_changes_no_other_score(learner):

@@ -62,7 +62,7 @@ export function close() {
 }
 
 async function submit(action, values) {
-  const request = () => call(action, { shot: shot.number, box: editor.box, ...values });
+  const request = () => call(action, { shot: shot.number, box: editor.box, taken_for: taken, ...values });
   const number = shot.number;
   if (!(await attempt(form, request))) return;
   $("#name").value = "";

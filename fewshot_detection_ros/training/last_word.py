@@ -1,0 +1,39 @@
+"""Where a teacher has said both "this is the mug" and "this is not", the later word holds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fewshot_detection_ros.perception.features import unpack
+from fewshot_detection_ros.products import dots
+
+# The cosine between two regions. A sensor's noise leaves a still thing's above it as a rule, and
+# no two objects of the benchmarks come nearer than 0.93.
+SAME_VIEW = 0.97
+
+
+class Word(NamedTuple):
+    """That some regions of a frame are an object, or that they are not."""
+
+    frame: int
+    labels: Sequence[str]
+    packed: Tensor  # (regions, channels)
+
+
+def overruled(words: Sequence[Word], contrary: Sequence[Word]) -> list[bool]:
+    """For words on one region and one label each, whether a later one said the contrary."""
+    is_overruled = torch.zeros(len(words), dtype=torch.bool)
+    if words and contrary:
+        features = unpack(torch.cat([word.packed for word in words]))
+        for later in contrary:
+            rows = [
+                row
+                for row, word in enumerate(words)
+                if word.frame < later.frame and word.labels[0] in later.labels
+            ]
+            if rows:
+                cosines = dots(features[rows], unpack(later.packed))
+                is_overruled[rows] |= cosines.amax(dim=1) > SAME_VIEW
+    return is_overruled.tolist()
