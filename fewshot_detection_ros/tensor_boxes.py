@@ -38,9 +38,9 @@ def survivors(
     if classes is not None:
         rivals &= classes[order] == classes[order, None]
     better_rivals = rivals.float().tril(-1)
-    alive = better_rivals.new_ones(len(order))
+    alive = everyone = better_rivals.new_ones(len(order))
     for _ in range(NMS_ROUNDS):
-        alive = (better_rivals @ alive == 0).float()
+        alive = everyone.addmv(better_rivals, alive, alpha=-1).relu_()
     alive, places = alive.sort(descending=True, stable=True)
     return order[places], alive > 0
 

@@ -13,6 +13,9 @@ from torch.nn.functional import cosine_similarity
 
 from fewshot_detection_ros import ObjectDetector
 from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.detection.detector import Detector
+from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.graphs import HABIT, Replayed
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.sam import Segmenter
@@ -56,6 +59,32 @@ def test_a_memory_is_taught_corrected_and_edited(tiny_settings, tmp_path):
     detector.forget("mug")
     assert set(detector.detect(COFFEE, threshold=0).labels) == {"cup"}
     assert torch.cuda.memory_allocated() > 0
+
+
+@pytest.mark.parametrize("head", ["falkon", "reweighting"])
+def test_a_stream_is_replayed_and_detected_as_on_the_cpu(tiny_settings, tmp_path, head):
+    cpu, gpu = (
+        Networks.load(replace(tiny_settings, device=device, precision="fp32"))
+        for device in ("cpu", "cuda")
+    )
+    learner = Learner(Memory(tmp_path), gpu, head)
+    teach(learner, lesson("mug") + lesson("ball"))
+    learner.correct([learner.extract(Frame(picture(0, book=3)))])
+    exact, ours = (Detector(networks, learner.model()) for networks in (cpu, gpu))
+    for seed in range(12):
+        image = picture(seed, mug=seed, book=20)
+        found, expected = (each.detect(image, threshold=0) for each in (ours, exact))
+        np.testing.assert_allclose(found.scores[:5], expected.scores[:5], atol=0.01)
+    for step in (gpu.replayed_regions, gpu.replayed_features, ours.first_look, ours.second_look):
+        assert step.recordings
+        assert all(step.recordings.values())
+
+
+def test_a_function_that_cannot_be_recorded_is_run_as_it_is():
+    scaled = Replayed(lambda x: x * x.sum().item())
+    results = [scaled(torch.full((2,), n, device="cuda")).tolist() for n in range(HABIT + 2)]
+    assert results == [[2 * n * n] * 2 for n in range(HABIT + 2)]
+    assert list(scaled.recordings.values()) == [None]
 
 
 def test_detecting_goes_on_while_another_thread_teaches(tiny_settings, tmp_path):

@@ -1,17 +1,19 @@
 """Picture → regions → candidates → scored boxes."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from fewshot_detection_ros.boxes import Array, Detections
 from fewshot_detection_ros.detection.candidates import Candidates
 from fewshot_detection_ros.detection.judge import LIKELY, Crops, Judge, Shortlist
+from fewshot_detection_ros.detection.parcel import Parcel
 from fewshot_detection_ros.detection.sizes import SizeJudge
 from fewshot_detection_ros.detection.verdicts import Verdicts
 from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError, is_out_of_memory
+from fewshot_detection_ros.graphs import Replayed, filled_up
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.appearance import BINS, colours, tint
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
@@ -38,6 +40,8 @@ class Detector:
             )
         try:
             self._judge = Judge(model, networks.layout, networks.device)
+            self.first_look = Replayed(partial(_first_look, self._judge))
+            self.second_look = Replayed(partial(_second_look, self._judge))
             table_m = model.tensors["sizes.table_m"].view(len(model.labels), 3).abs()
             self._try_out()
             verifier, self._sizes = self._judge.verifier, None
@@ -69,49 +73,52 @@ class Detector:
         """
         if not self.model.labels:
             return Verdicts(Detections.empty(), np.zeros((0, 0)), {}, {})
-        verdicts = self._verdicts(self.candidates(image_rgb, through))
+        evidence = self._evidence(image_rgb, through or self.networks)
+        verdicts = self._verdicts(self.second_look(*evidence, *image_rgb.shape[:2]))
         if depth is not None and self._sizes:
             with suppress(FewshotError):
                 return self._sizes.weighed(verdicts, depth(), image_rgb.shape)
         return verdicts
 
     @torch.no_grad()
-    def candidates(self, image_rgb: Array, through: Describer | None = None) -> Candidates:
-        networks, (height, width) = through or self.networks, image_rgb.shape[:2]
+    def candidates(self, image_rgb: Array) -> Candidates:
+        height, width = image_rgb.shape[:2]
+        return self._judge.candidates(*self._evidence(image_rgb, self.networks), height, width)
+
+    def _evidence(self, image_rgb: Array, networks: Describer) -> tuple[Regions, Shortlist, Crops]:
         regions = networks(image_rgb)
-        listed, boxes_xyxy, likely_xyxy = self._first_look(regions)
+        listed, boxes_xyxy, likely_xyxy = self._shortlist(regions)
         seems_small = (relative_sizes(likely_xyxy, image_rgb.shape) < SMALL).any()
         if len(tiles_xyxy := tiles(image_rgb.shape)) and (seems_small or self._taught_small):
             regions = with_tiles(regions, image_rgb, tiles_xyxy, networks)
-            listed, boxes_xyxy, _ = self._first_look(regions)
-        device = self.networks.device
-        crops = Crops(  # the host's part first, as each copy to the device waits for its queue
-            colours=colours(image_rgb, boxes_xyxy).to(device),
-            tints=tint(image_rgb).to(device).expand(len(boxes_xyxy), -1),
-            features=networks.describe_crops([(image_rgb, box) for box in boxes_xyxy]),
-        )
-        return self._judge.candidates(regions, listed, crops, height, width)
+            listed, boxes_xyxy, _ = self._shortlist(regions)
+        columns = {  # a GPU is busy with the first while the host works out the others
+            "features": networks.describe_crops([(image_rgb, box) for box in boxes_xyxy]),
+            "colours": colours(image_rgb, boxes_xyxy),
+            "tints": tint(image_rgb).repeat(len(boxes_xyxy), 1),
+        }
+        for name, column in columns.items():
+            placed = column.to(self.networks.device, non_blocking=True)
+            columns[name] = filled_up(placed, len(listed))
+        return regions, listed, Crops(**columns)
 
-    def _first_look(self, regions: Regions) -> tuple[Shortlist, Array, Array]:
+    def _shortlist(self, regions: Regions) -> tuple[Shortlist, Array, Array]:
         """With the boxes that are to be cropped, and those that are likely to be taught objects."""
-        listed = self._judge.shortlist(regions)
-        boxes_xyxy, chances, cropped = _to_host(
-            regions.boxes_xyxy[listed.rows], listed.chances.amax(dim=1), listed.cropped
-        )
+        listed, parcel = self.first_look(regions)
+        boxes_xyxy, chances, cropped = parcel.opened().values()
         return listed, boxes_xyxy[cropped > 0], boxes_xyxy[chances > LIKELY]
 
-    def _verdicts(self, candidates: Candidates) -> Verdicts:
-        found, scores, terms = self._judge.verdicts(candidates)
-        columns = found.boxes_xyxy, found.classes, scores, found.features
-        real, *arrays = _to_host(found.real, *columns, *found.signals.values(), *terms.values())
-        boxes_xyxy, classes, chances, features, *signals = (each[real > 0] for each in arrays)
-        labels = [self.model.labels[int(index)] for index in classes]
-        return Verdicts(
-            Detections.of(boxes_xyxy, labels, chances),
-            features,
-            dict(zip(found.signals, signals, strict=False)),
-            dict(zip(terms, signals[len(found.signals) :], strict=True)),
-        )
+    def _verdicts(self, parcel: Parcel) -> Verdicts:
+        columns = parcel.opened()
+        real = columns["real"] > 0
+        found = {name: column[real] for name, column in columns.items()}
+
+        def group(prefix: str) -> dict[str, Array]:
+            return {n.removeprefix(prefix): v for n, v in found.items() if n.startswith(prefix)}
+
+        labels = [self.model.labels[int(index)] for index in found["classes"].tolist()]
+        detections = Detections.of(found["boxes_xyxy"], labels, found["scores"])
+        return Verdicts(detections, found["features"], group("signal."), group("term."))
 
     @torch.no_grad()
     def _try_out(self) -> None:
@@ -132,11 +139,25 @@ class Detector:
         widths = self.networks.describe_crops([]).shape[1], BINS, 3  # that call waits for no pass
         described, histograms, tints = (features.new_zeros(len(listed), each) for each in widths)
         crops = Crops(features=described, colours=histograms, tints=tints)
-        self._verdicts(judge.candidates(regions, listed, crops, height=9, width=9))
+        self._verdicts(_second_look(judge, regions, listed, crops, height=9, width=9))
 
 
-def _to_host(*columns: Tensor) -> list[Array]:
-    """Tensors of as many rows, as float32 arrays, in one copy."""
-    tables = [each.float() if each.dim() == 2 else each.float()[:, None] for each in columns]
-    parts = torch.cat(tables, dim=1).cpu().split([each.shape[1] for each in tables], dim=1)
-    return [part.reshape(each.shape).numpy() for part, each in zip(parts, columns, strict=True)]
+def _first_look(judge: Judge, regions: Regions) -> tuple[Shortlist, Parcel]:
+    listed = judge.shortlist(regions)
+    boxes_xyxy, chances = regions.boxes_xyxy[listed.rows], listed.chances.amax(dim=1)
+    return listed, Parcel.of(boxes_xyxy=boxes_xyxy, chances=chances, cropped=listed.cropped)
+
+
+def _second_look(
+    judge: Judge, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
+) -> Parcel:
+    found, scores, terms = judge.verdicts(judge.candidates(regions, listed, crops, height, width))
+    return Parcel.of(
+        real=found.real,
+        boxes_xyxy=found.boxes_xyxy,
+        classes=found.classes,
+        scores=scores,
+        features=found.features,
+        **{f"signal.{name}": values for name, values in found.signals.items()},
+        **{f"term.{name}": values for name, values in terms.items()},
+    )

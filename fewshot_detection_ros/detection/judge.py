@@ -76,7 +76,7 @@ class Judge:
     def candidates(
         self, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
     ) -> Candidates:
-        """The second look. `crops` are those of the first so many regions of the list."""
+        """The second look. `crops` are those of the cropped regions, and any more are ignored."""
         names, classes = listed.classes.shape[1], listed.classes.flatten()
         places = torch.arange(len(classes), device=classes.device) // names
         named = regions[listed.rows[places]]
@@ -96,9 +96,8 @@ class Judge:
             )
         )
         signals = {name: values.flatten() for name, values in first.items()}
-        signals |= {
-            name: functional.pad(v, (0, len(classes) - count)) for name, v in second.items()
-        }
+        looked = torch.stack(list(second.values())).where(listed.cropped[places[:count]], 0)
+        signals |= zip(second, functional.pad(looked, (0, len(classes) - count)), strict=True)
 
         offsets = self.head.offsets(named.features, classes)
         framed = apply_offsets(

@@ -33,13 +33,12 @@ def test_nothing_between_the_two_copies_reads_a_value(head, tiny_settings, tmp_p
     monkeypatch.undo()
 
     with torch.no_grad():
-        (regions,) = networks.regions_in(
-            torch.empty(1, 480, 640, 3, dtype=torch.uint8, device=META)
-        )
+        pictures = torch.empty(1, 480, 640, 3, dtype=torch.uint8, device=META)
+        (regions,) = networks.replayed_regions(pictures)
         listed = judge.shortlist(regions)
         squares = torch.empty(5, SIDE, SIDE, 3, dtype=torch.uint8, device=META)
         crops = Crops(
-            features=networks.features_in(squares, torch.empty(5, 4, device=META)),
+            features=networks.replayed_features(squares, torch.empty(5, 4, device=META)),
             colours=torch.empty(5, BINS, device=META),
             tints=torch.empty(5, 3, device=META),
         )

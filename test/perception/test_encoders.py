@@ -9,10 +9,10 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fewshot_detection_ros.graphs import HABIT, SHAPES, Replayed
 from fewshot_detection_ros.perception.networks import onnx_encoder
 from fewshot_detection_ros.perception.networks.cpu import x86_flags
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, TorchEncoder
-from fewshot_detection_ros.perception.networks.replay import SHAPES
 from fewshot_detection_ros.perception.networks.runtime import Runtime
 from fewshot_detection_ros.perception.networks.x86 import X86Encoder, weights
 from fewshot_detection_ros.perception.networks.x86.library import BUILDS, libraries
@@ -136,10 +136,11 @@ def test_an_install_has_the_kernels_and_uses_them_where_they_fit():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 def test_a_cuda_graph_gives_each_input_its_own_result():
-    encoder = Runtime(torch.device("cuda"), "fp16").encoder(architecture())
-    shapes = (1, 50), (1, 50), (2, 50), *((1, 30 + n) for n in range(SHAPES)), (1, 30), (1, 50)
+    encoder = Replayed(Runtime(torch.device("cuda"), "fp16").encoder(architecture()))
+    shapes = [(2, 50), *((1, 30 + n) for n in range(SHAPES))] * (HABIT + 2)
     inputs = [noise(seed, *shape, WIDTH) for seed, shape in enumerate(shapes)]
     outputs = [encoder(x.cuda()) for x in inputs]
+    assert sum(map(bool, encoder.recordings.values())) == SHAPES
     for x, y in zip(inputs, outputs, strict=True):
         exact = TorchEncoder(architecture(), CPU, torch.float32)(x)
         torch.testing.assert_close(y.cpu(), exact, atol=0.03, rtol=0)

@@ -65,7 +65,7 @@ def test_a_config_may_leave_out_what_transformers_takes_for_granted(tiny_setting
 def test_dinov2_is_that_of_transformers():
     checkpoint = Checkpoint(NetworkSettings.detail_network, "dinov2")
     pixels = torch.tensor(COFFEE[:336, :448]).permute(2, 0, 1)[None] / 255
-    ours = dinov2.DinoV2(checkpoint, EXACT).maps(pixels)[0, 1].flatten(0, 1)
+    ours = dinov2.DinoV2(checkpoint, EXACT)(pixels)[0, 1].flatten(0, 1)
     theirs = transformers.Dinov2Model.from_pretrained(checkpoint.folder)
     patches = theirs(standardised(pixels, dinov2)).last_hidden_state[0, 1:]
     assert (ours * normalize(patches)).sum(dim=1).min() > 0.999

@@ -46,7 +46,10 @@ class Tints(DetailNetwork):
     blocks = tuple(FeatureBlock(name=f"tint {n}", channels=n) for n in (20, 30, 40))
     crop_channels = 25
 
-    def forward(self, pixels, boxes_xyxy):
+    def forward(self, pixels):
+        return pixels
+
+    def pooled(self, pixels, boxes_xyxy):
         return torch.cat([waves(pixels, block.channels) for block in self.blocks], dim=2)
 
     def crops(self, pixels, boxes_xyxy):

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
+from math import ceil
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.graphs import Replayed, filled_up, side_by_side
 from fewshot_detection_ros.limits import check_picture_size
 from fewshot_detection_ros.perception.crops import SIDE, BoxedPicture, crop
 from fewshot_detection_ros.perception.features import Layout
@@ -26,7 +29,8 @@ from fewshot_detection_ros.settings import NetworkSettings
 log = logging.getLogger(__name__)
 
 REGIONS = 200
-CROPS_AT_ONCE = 64
+CROPS_AT_ONCE, CROPS_IN_STEPS_OF = 64, 8
+CAMERAS = 4  # the largest batch that is replayed; a larger one keeps a GPU busy as it is
 FEATURES_VERSION = 1  # raise it when features change meaning: memories then extract theirs again
 
 
@@ -44,6 +48,8 @@ class Networks:
         self.warnings: list[str] = []  # for as long as they are in use
         self.batch = 16 if device.type == "cuda" else 1
         self._turns = Turns(self.batch)
+        self.replayed_regions = Replayed(partial(regions_in, region, detail))
+        self.replayed_features = Replayed(partial(features_in, detail))
 
     @classmethod
     def load(cls, settings: NetworkSettings) -> "Networks":
@@ -76,32 +82,20 @@ class Networks:
             described += self._turns.take("crops", self._describe_crops, [crops])
         return torch.cat(described)
 
-    @torch.no_grad()
-    def regions_in(self, pictures: Tensor) -> list[Regions]:
-        """(B, height, width, 3) bytes on the device. Nothing in it waits for the host."""
-        height, width = pictures.shape[1:3]
-        pixels = pictures.permute(0, 3, 1, 2) / 255
-        proposals = self._region(pixels, REGIONS)
-        detail = self._detail(pixels, proposals.boxes_xyxy)
-        features = functional.normalize(torch.cat([proposals.features, detail], dim=2), dim=2)
-        boxes_xyxy = proposals.boxes_xyxy.clone()
-        boxes_xyxy[..., 0::2] *= width
-        boxes_xyxy[..., 1::2] *= height
-        return list(map(Regions, boxes_xyxy, proposals.objectness, features))
-
-    @torch.no_grad()
-    def features_in(self, squares: Tensor, boxes_xyxy: Tensor) -> Tensor:
-        """The same for crops, each with its object's box."""
-        pixels = squares.permute(0, 3, 1, 2) / 255
-        return functional.normalize(self._detail.crops(pixels, boxes_xyxy / SIDE))
-
     def _describe(self, images_rgb: list[Array]) -> list[Regions]:
-        return self.regions_in(torch.from_numpy(np.stack(images_rgb)).to(self.device))
+        pictures = torch.from_numpy(np.stack(images_rgb)).to(self.device, non_blocking=True)
+        if len(pictures) > CAMERAS:
+            return regions_in(self._region, self._detail, pictures)
+        return self.replayed_regions(pictures)
 
     def _describe_crops(self, groups: list[list[BoxedPicture]]) -> tuple[Tensor, ...]:
-        columns = zip(*chain.from_iterable(groups), strict=True)
-        squares, boxes_xyxy = (torch.from_numpy(np.stack(each)).to(self.device) for each in columns)
-        return self.features_in(squares, boxes_xyxy).split([len(group) for group in groups])
+        counts = [len(group) for group in groups]
+        rows = CROPS_IN_STEPS_OF * ceil(sum(counts) / CROPS_IN_STEPS_OF)
+        squares, boxes_xyxy = (
+            filled_up(torch.from_numpy(np.stack(each)).to(self.device, non_blocking=True), rows)
+            for each in zip(*chain.from_iterable(groups), strict=True)
+        )
+        return self.replayed_features(squares, boxes_xyxy)[: sum(counts)].split(counts)
 
     def kinds(self, regions: Regions) -> Kinds:
         """What sort of thing each region is."""
@@ -112,3 +106,26 @@ class Networks:
         """(N,) above zero for the regions that show a hand or an arm."""
         kinds = self.kinds(regions)
         return kinds.limb - kinds.generic
+
+
+@torch.no_grad()
+def regions_in(region: RegionNetwork, detail: DetailNetwork, pictures: Tensor) -> list[Regions]:
+    """(B, height, width, 3) bytes on the device. Nothing in it waits for the host."""
+    height, width = pictures.shape[1:3]
+    pixels = pictures.permute(0, 3, 1, 2) / 255
+    proposals, maps = side_by_side(
+        lambda: region(pixels, REGIONS), lambda: detail(pixels), pixels.device
+    )
+    details = detail.pooled(maps, proposals.boxes_xyxy)
+    features = functional.normalize(torch.cat([proposals.features, details], dim=2), dim=2)
+    boxes_xyxy = proposals.boxes_xyxy.clone()
+    boxes_xyxy[..., 0::2] *= width
+    boxes_xyxy[..., 1::2] *= height
+    return list(map(Regions, boxes_xyxy, proposals.objectness, features))
+
+
+@torch.no_grad()
+def features_in(detail: DetailNetwork, squares: Tensor, boxes_xyxy: Tensor) -> Tensor:
+    """The same for crops, each with its object's box."""
+    pixels = squares.permute(0, 3, 1, 2) / 255
+    return functional.normalize(detail.crops(pixels, boxes_xyxy / SIDE))

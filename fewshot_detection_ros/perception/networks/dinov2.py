@@ -1,7 +1,7 @@
 """DINOv2: a feature for every 14-pixel patch, with the detail that tells look-alikes apart."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -50,9 +50,8 @@ class DinoV2(DetailNetwork):
         self.register_buffer("_summary", checkpoint["embeddings.cls_token"] + positions[:, :1])
         self.register_buffer("_position_map", positions[:, 1:].mT.unflatten(2, (side, side)))
         self.to(runtime.device)
-        self._positions = lru_cache(8)(
-            partial(functional.interpolate, self._position_map, mode="bicubic")
-        )
+        # None is ever dropped, as a CUDA graph may refer to it. There are under 200 grids.
+        self._positions = cache(partial(functional.interpolate, self._position_map, mode="bicubic"))
         depth = config["num_hidden_layers"]
         self._stages = [
             runtime.encoder(
@@ -69,8 +68,8 @@ class DinoV2(DetailNetwork):
             for layers in (range(2 * depth // 3), range(2 * depth // 3, depth))
         ]
 
-    def forward(self, pixels: Tensor, boxes_xyxy: Tensor) -> Tensor:
-        return torch.stack(list(map(pool, self.maps(pixels), boxes_xyxy)))
+    def pooled(self, maps: Tensor, boxes_xyxy: Tensor) -> Tensor:
+        return torch.stack(list(map(pool, maps, boxes_xyxy)))
 
     def crops(self, pixels: Tensor, boxes_xyxy: Tensor) -> Tensor:
         """The class token, and the object's texture and shape. Texture tells the most."""
@@ -79,7 +78,7 @@ class DinoV2(DetailNetwork):
         means = functional.normalize((weights[:, None, None] @ tokens[:, :, 1:])[:, :, 0], dim=2)
         return torch.cat([tokens[:, -1, 0], 2 * means[:, 0], means[:, 1]], dim=1)
 
-    def maps(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> Tensor:
         """(B, 3, H, W) pictures in [0, 1] to (B, blocks, rows, columns, channels) unit features."""
         height, width = pixels.shape[2:]
         rows = min(max(round((PATCHES * height / width) ** 0.5), 4), PATCHES // 4)

@@ -1,7 +1,7 @@
 """The stack of transformer blocks in which both networks spend nearly all their time."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch.nn import functional
 
 Layer = tuple[Tensor, Tensor]  # weight and bias
 Encoder = Callable[[Tensor], Tensor]  # float32 (batch, tokens, width), in and out
+
+QUICK = 1.702
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,12 @@ class TorchEncoder:
             return layer[0].to(device, kind), layer[1].to(device, kind)
 
         self._architecture, self._dtype = architecture, dtype
+        blocks = architecture.read_blocks()
         self._blocks = [
             Block(**{name: placed(name, layer) for name, layer in vars(block).items()})
-            for block in architecture.read_blocks()
+            for block in (map(_for_silu, blocks) if architecture.quick_gelu else blocks)
         ]
+        self._activation = functional.silu if architecture.quick_gelu else functional.gelu
 
     def __call__(self, x: Tensor) -> Tensor:
         for block in self._blocks:
@@ -71,14 +75,17 @@ class TorchEncoder:
             attended = functional.scaled_dot_product_attention(query, key, value)
             x = x + functional.linear(attended.transpose(1, 2).flatten(2), *block.out)
             hidden = functional.linear(self._norm(x, block.norm2), *block.up)
-            x = x + functional.linear(self._gelu(hidden), *block.down)
+            x = x + functional.linear(self._activation(hidden), *block.down)
         return x
 
     def _norm(self, x: Tensor, norm: Layer) -> Tensor:
         return layer_norm(x, norm, self._architecture.epsilon).to(self._dtype)
 
-    def _gelu(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(1.702 * x) if self._architecture.quick_gelu else functional.gelu(x)
+
+def _for_silu(block: Block) -> Block:
+    """Quick GELU is SiLU(kx) / k, which is one kernel and not three once k is in the weights."""
+    (up, up_bias), (down, down_bias) = block.up, block.down
+    return replace(block, up=(QUICK * up, QUICK * up_bias), down=(down / QUICK, down_bias))
 
 
 def layer_norm(x: Tensor, norm: Layer, epsilon: float) -> Tensor:

@@ -41,7 +41,11 @@ class DetailNetwork(nn.Module):
     blocks: tuple[FeatureBlock, ...]
     crop_channels: int
 
-    def forward(self, pixels: Tensor, boxes_xyxy: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> Tensor:
+        """A map of each picture, in whatever form `pooled` takes."""
+        raise NotImplementedError
+
+    def pooled(self, maps: Tensor, boxes_xyxy: Tensor) -> Tensor:
         """(B, N, channels) its blocks for (B, N, 4) boxes, given as shares of their pictures."""
         raise NotImplementedError
 

@@ -8,7 +8,6 @@ import torch
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Encoder, TorchEncoder
 from fewshot_detection_ros.perception.networks.gpu import gpu_fault
-from fewshot_detection_ros.perception.networks.replay import ReplayedEncoder
 from fewshot_detection_ros.perception.networks.x86 import X86Encoder
 from fewshot_detection_ros.perception.networks.x86.library import libraries
 from fewshot_detection_ros.settings import NetworkSettings
@@ -39,8 +38,7 @@ class Runtime:
 
             return OnnxEncoder(architecture)
         dtype = torch.float16 if self.precision == "fp16" else torch.float32
-        encoder = TorchEncoder(architecture, self.device, dtype)
-        return ReplayedEncoder(encoder) if self.device.type == "cuda" else encoder
+        return TorchEncoder(architecture, self.device, dtype)
 
     def __str__(self) -> str:
         return f"{self.device} ({', '.join(filter(None, (self.precision, self.kernels)))})"
