@@ -18,7 +18,7 @@ class Rows:
         return len(getattr(self, fields(self)[0].name))
 
     def __getitem__(self: R, rows: Tensor | slice) -> R:
-        return replace(self, **{name: column[rows] for name, column in vars(self).items()})
+        return replace(self, **{name: _taken(column, rows) for name, column in vars(self).items()})
 
     def to(self: R, device: torch.device) -> R:
         return replace(self, **{name: column.to(device) for name, column in vars(self).items()})
@@ -29,3 +29,10 @@ class Rows:
             return parts[0]
         names = vars(parts[0])
         return cls(**{name: torch.cat([vars(part)[name] for part in parts]) for name in names})
+
+
+def _taken(column: Tensor, rows: Tensor | slice) -> Tensor:
+    """Plain indexing copies number by number, and wakes other threads for even a few rows."""
+    if isinstance(rows, Tensor) and rows.dtype == torch.long and rows.dim() == 1:
+        return column.index_select(0, rows.to(column.device))
+    return column[rows]

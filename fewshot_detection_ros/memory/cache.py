@@ -38,10 +38,11 @@ class Cache:
             stored = path.read_bytes()
         except OSError:
             return self._unwritten.get(path)
-        if stored[-4:] != _checksum(stored[:-4], name):
+        data, checksum = stored[:-4], stored[-4:]
+        if checksum != _checksum(data, name):
             log.warning("computing the damaged %s again", path)
             return self._unwritten.get(path)
-        return stored[:-4]
+        return data
 
     def put(self, name: str, data: bytes) -> None:
         path, partial = self.folder / name, self.folder / f"{uuid.uuid4().hex}.features"

@@ -14,6 +14,7 @@ from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.training.feature_cache import FeatureCache
+from fewshot_detection_ros.training.pseudo_labels import pseudo_label
 from fewshot_detection_ros.training.train import gather_examples
 from fewshot_detection_ros.training.training_set import TrainingSet
 from fewshot_detection_ros.training.views import extract
@@ -31,7 +32,7 @@ def examples_in(frames: Iterable[Frame], networks: Networks) -> tuple[Examples, 
         training_set = TrainingSet([replace(lesson, absent=tuple(lesson.labels))], features)
         if not training_set.labels:
             raise FewshotError("the pictures have no boxes to train on")
-        return gather_examples(training_set, networks), training_set.labels
+        return pseudo_label(*gather_examples(training_set)), training_set.labels
 
 
 def without(labels: Iterable[str], frames: Iterable[Frame]) -> Iterable[Frame]:

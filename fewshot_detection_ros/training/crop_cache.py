@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain, islice, starmap
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load, save
+from safetensors.numpy import load, save
 from torch import Tensor
 
 from fewshot_detection_ros.boxes import Array
@@ -19,6 +20,9 @@ from fewshot_detection_ros.training.augmentation import CutOut, cut_out, pasted
 from fewshot_detection_ros.training.training_set import TrainingSet
 
 VERSION = 1  # raise it when crops or their features change meaning
+AT_ONCE = 16  # crops, each of which may hold on to a whole picture
+
+_Row = tuple[Array, ...]  # as `Described`, packed
 
 
 class Crop(NamedTuple):
@@ -28,7 +32,7 @@ class Crop(NamedTuple):
 
     @classmethod
     def of(cls, frame: int, box_xyxy: Tensor, variant: int = 0) -> "Crop":
-        return cls(frame, tuple(box_xyxy.round().int().tolist()), variant)
+        return cls(frame, tuple(map(round, box_xyxy.tolist())), variant)
 
 
 class Described(NamedTuple):
@@ -42,57 +46,68 @@ class CropCache:
     def __init__(self, training_set: TrainingSet) -> None:
         self._frames, self._features = training_set.frames, training_set.features
         self._networks, self._cache = self._features.networks, self._features.cache
-        self._known: dict[int, dict[Crop, Described]] = {}  # by frame
+        self._known: dict[int, dict[Crop, _Row]] = {}  # by frame
 
     def describe(self, crops: Sequence[Crop]) -> Described:
         """On the networks' device."""
-        by_frame = defaultdict(list)
+        missing = defaultdict(list)
         for each in dict.fromkeys(crops):
-            by_frame[each.frame].append(each)
-        known: dict[Crop, Described] = {}
-        for frame, wanted in by_frame.items():
-            known |= self._completed(frame, wanted)
-        packed = _stacked([known[each] for each in crops]) if crops else self._computed([])
+            if each not in self._known_in(each.frame):
+                missing[each.frame].append(each)
+        cut = chain.from_iterable(starmap(self._cut, missing.items()))
+        while batch := dict(islice(cut, AT_ONCE)):
+            rows = zip(*self._computed(list(batch.values())), strict=True)
+            for each, row in zip(batch, rows, strict=True):
+                self._known[each.frame][each] = row
+        for frame in missing:
+            self._store(frame)
+
+        known = [self._known[each.frame][each] for each in crops]
+        packed = Described(*map(torch.from_numpy, _stacked(known) if known else self._computed([])))
         columns = unpack(packed.features), unpack(packed.colours), *packed[2:]
         return Described(*(column.to(self._networks.device) for column in columns))
 
-    def _completed(self, frame: int, wanted: list[Crop]) -> dict[Crop, Described]:
-        known = self._known[frame] = self._known.get(frame) or self._stored(frame)
-        if missing := [each for each in wanted if each not in known]:
-            image_rgb = self._features.picture(self._frames[frame])
-            computed = self._computed(list(_boxed_pictures(image_rgb, missing)))
-            known |= zip(missing, map(Described, *computed), strict=True)
-            names = torch.tensor([(*each.box_xyxy, each.variant) for each in known]).int()
-            data = save({"crops": names, **_stacked(list(known.values()))._asdict()})
-            self._cache.put(self._name(frame), data)
-        return known
+    def _cut(self, frame: int, crops: list[Crop]) -> Iterator[tuple[Crop, BoxedPicture]]:
+        image_rgb = self._features.picture(self._frames[frame])
+        return zip(crops, _boxed_pictures(image_rgb, crops), strict=True)
 
-    def _name(self, frame: int) -> str:
-        picture = self._frames[frame].picture
-        return self._cache.name("crops", VERSION, self._networks.identity, picture=picture)
-
-    def _stored(self, frame: int) -> dict[Crop, Described]:
-        data = self._cache.get(self._name(frame))
-        if data is None:
-            return {}
-        stored = load(data)
-        crops = (Crop(frame, tuple(box), variant) for *box, variant in stored["crops"].tolist())
-        rows = map(Described, *(stored[column] for column in Described._fields))
-        return dict(zip(crops, rows, strict=True))
-
-    def _computed(self, boxed: list[BoxedPicture]) -> Described:
-        """Packed."""
+    def _computed(self, boxed: list[BoxedPicture]) -> _Row:
+        """The columns of `Described`, packed."""
         seen = [colours(image_rgb, box_xyxy[None]) for image_rgb, box_xyxy in boxed]
-        return Described(
+        columns = (
             pack(self._networks.describe_crops(boxed)),
             pack(torch.cat([torch.zeros(0, BINS), *seen])),
             torch.cat([torch.zeros(0, 3), *(tint(image)[None] for image, _ in boxed)]),
             torch.tensor([float(relative_sizes(box, image.shape)) for image, box in boxed]),
         )
+        return tuple(column.numpy() for column in columns)
+
+    def _name(self, frame: int) -> str:
+        picture = self._frames[frame].picture
+        return self._cache.name("crops", VERSION, self._networks.identity, picture=picture)
+
+    def _known_in(self, frame: int) -> dict[Crop, _Row]:
+        if frame not in self._known:
+            data = self._cache.get(self._name(frame))
+            self._known[frame] = {} if data is None else _parsed(frame, data)
+        return self._known[frame]
+
+    def _store(self, frame: int) -> None:
+        known = self._known[frame]
+        names = np.array([(*each.box_xyxy, each.variant) for each in known], np.int32)
+        columns = zip(Described._fields, _stacked(list(known.values())), strict=True)
+        self._cache.put(self._name(frame), save({"crops": names, **dict(columns)}))
 
 
-def _stacked(rows: list[Described]) -> Described:
-    return Described(*map(torch.stack, zip(*rows, strict=True)))
+def _parsed(frame: int, data: bytes) -> dict[Crop, _Row]:
+    stored = load(data)
+    crops = (Crop(frame, tuple(box), variant) for *box, variant in stored["crops"].tolist())
+    rows = zip(*(stored[column] for column in Described._fields), strict=True)
+    return dict(zip(crops, rows, strict=True))
+
+
+def _stacked(rows: list[_Row]) -> _Row:
+    return tuple(map(np.array, zip(*rows, strict=True)))
 
 
 def _boxed_pictures(image_rgb: Array, crops: list[Crop]) -> Iterator[BoxedPicture]:

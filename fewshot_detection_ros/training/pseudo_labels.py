@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
-from fewshot_detection_ros.heads.interface import Negatives, Positives
+from fewshot_detection_ros.heads.interface import Examples, Positives
 from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.negatives import OFF_OBJECT, Background
@@ -35,9 +35,11 @@ class _Suspects(NamedTuple):
     scores: Tensor
 
 
-def pseudo_label(exemplars: Positives, background: Background) -> tuple[Positives, Negatives]:
-    """The pseudo-labelled positives, and all the negatives that remain."""
-    copies = _copies(background, exemplars)
+def pseudo_label(examples: Examples, background: Background) -> Examples:
+    """With the pseudo-labelled positives, and all the negatives that remain."""
+    exemplars = examples.exemplars
+    nearness = _nearness(background, examples)
+    copies = _copies(background, nearness)
     labelled, against = exemplars[:0], background.vouched & ~copies
     centres = max(LABELLER.centres, min(CENTRES_A_CLASS * against.shape[1], len(exemplars)))
     labeller = replace(LABELLER, centres=centres)
@@ -47,14 +49,22 @@ def pseudo_label(exemplars: Positives, background: Background) -> tuple[Positive
         model = labeller.fit(Positives.join([exemplars, labelled]), negatives)
         suspects = _suspects(model(background.features), background)
         against = ~_overlapped(suspects, background) & ~copies
-        labelled = _confirmed(suspects, background, exemplars)
-    return labelled, background.negatives(against)
+        labelled = _confirmed(suspects, background, nearness, first_rank=len(exemplars))
+    return replace(examples, pseudo_labelled=labelled, negatives=background.negatives(against))
 
 
-def _copies(background: Background, exemplars: Positives) -> Tensor:
+def _nearness(background: Background, examples: Examples) -> Tensor:
+    """(N, classes) each region's cosine to the nearest exemplar of each class, if above zero."""
+    cosines = dots(background.features, examples.exemplars.features)
+    nearness = cosines.new_zeros(len(cosines), examples.classes)
+    classes = examples.exemplars.classes.expand_as(cosines)
+    return nearness.scatter_reduce_(1, classes, cosines, "amax")
+
+
+def _copies(background: Background, nearness: Tensor) -> Tensor:
     """(N, classes) True for what may be one more of a class, as when one bolt of many is boxed."""
-    cosines, nearest = dots(background.features, exemplars.features).max(dim=1)
-    members = functional.one_hot(exemplars.classes[nearest], background.vouched.shape[1]).bool()
+    cosines, nearest = nearness.max(dim=1)
+    members = functional.one_hot(nearest, nearness.shape[1]).bool()
     return members & (background.apart & (cosines > SAME_INSTANCE))[:, None]
 
 
@@ -83,15 +93,15 @@ def _overlapped(suspects: _Suspects, background: Background) -> Tensor:
     return overlapped
 
 
-def _confirmed(suspects: _Suspects, background: Background, exemplars: Positives) -> Positives:
+def _confirmed(
+    suspects: _Suspects, background: Background, nearness: Tensor, first_rank: int
+) -> Positives:
     """The suspects that score well, and are close to an exemplar of their class."""
-    cosines = dots(background.features[suspects.rows], exemplars.features)
-    same_class = suspects.classes[:, None] == exemplars.classes
-    closest = (cosines * same_class).amax(dim=1)
+    closest = nearness[suspects.rows, suspects.classes]
     sure = (suspects.scores > SURE) & (closest > SAME_INSTANCE)
 
     regions = background[suspects.rows[sure]]
-    after_exemplars = len(exemplars) + torch.arange(len(regions), device=sure.device)
+    after_exemplars = first_rank + torch.arange(len(regions), device=sure.device)
     return Positives(
         features=regions.features,
         objectness=regions.objectness,

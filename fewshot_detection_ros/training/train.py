@@ -1,17 +1,17 @@
 """Lessons → examples → head → model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 
 from fewshot_detection_ros.heads import HEADS
-from fewshot_detection_ros.heads.interface import Examples
+from fewshot_detection_ros.heads.interface import Examples, Head
 from fewshot_detection_ros.memory.history import Recipe
 from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.training.calibration import Calibration
 from fewshot_detection_ros.training.cross_validation import confusions, cross_validate, twins
-from fewshot_detection_ros.training.negatives import sample_background
+from fewshot_detection_ros.training.negatives import Background, sample_background
 from fewshot_detection_ros.training.positives import taught_examples
 from fewshot_detection_ros.training.pseudo_labels import pseudo_label
 from fewshot_detection_ros.training.training_set import TrainingSet
@@ -29,32 +29,40 @@ def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
         return Trained(Model(labels, version, recipe, networks.identity, {}), [])
 
     calibration = Calibration.named(recipe.settings.calibration, networks.identity)
-    examples = gather_examples(training_set, networks)
-    head = HEADS[recipe.head].train(examples, recipe.settings)
+    examples, background = gather_examples(training_set)
+    torch.linalg.cholesky(torch.eye(1, device=networks.device))  # two threads must not load it
+
+    def fit_head() -> Head:
+        return HEADS[recipe.head].train(pseudo_label(examples, background), recipe.settings)
+
+    with ThreadPoolExecutor(1, "head") as aside:  # much of the verifier's work fills only one core
+        head = aside.submit(fit_head)
+        verifier = fit_verifier(examples, training_set, calibration.bank)
+        confused = confusions(cross_validate(examples), examples.exemplars.classes)
+        confused += twins(examples.exemplars)
     tensors = Model.tensors_of(
-        head=head.tensors(),
-        verifier=fit_verifier(examples, training_set, calibration.bank).tensors(),
+        head=head.result().tensors(),
+        verifier=verifier.tensors(),
         calibrator=calibration.calibrators[recipe.head].tensors(),
         sizes={"table_m": torch.from_numpy(training_set.sizes_m)},
     )
-    confused = confusions(cross_validate(examples), examples.exemplars.classes)
-    confused += twins(examples.exemplars)
     return Trained(Model(labels, version, recipe, networks.identity, tensors), confused)
 
 
-def gather_examples(training_set: TrainingSet, networks: Networks) -> Examples:
-    """What either head learns from, on the networks' device."""
+def gather_examples(training_set: TrainingSet) -> tuple[Examples, Background]:
+    """What the teacher vouches for, and all the lessons' background, on the networks' device."""
+    networks = training_set.features.networks
     device = networks.device
     exemplars, refinements, supports = taught_examples(training_set)
-    exemplars, background = exemplars.to(device), sample_background(training_set).to(device)
-    pseudo_labelled, negatives = pseudo_label(exemplars, background)
-    return Examples(
+    background = sample_background(training_set).to(device)
+    examples = Examples(
         classes=len(training_set.labels),
-        exemplars=exemplars,
-        pseudo_labelled=pseudo_labelled,
-        negatives=negatives,
+        exemplars=exemplars.to(device),
+        pseudo_labelled=exemplars[:0].to(device),
+        negatives=background.negatives(background.vouched),
         refinements=refinements.to(device),
         supports=supports.to(device),
         layout=networks.layout,
         networks=networks.identity,
     )
+    return examples, background
