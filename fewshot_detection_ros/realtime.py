@@ -5,6 +5,7 @@ import os
 import sys
 
 NICENESS = 5
+SPINS = 1000  # enough to bridge two small operations; at 5,000 a taken core costs a fifth more
 
 
 def sleep_when_idle() -> None:
@@ -12,7 +13,9 @@ def sleep_when_idle() -> None:
 
     It must be called before torch is imported.
     """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
 
 
 def give_way() -> None:
