@@ -22,6 +22,7 @@ WITH_DATA = (
     "shown",
     "tracking",
     "live",
+    "cameras",
     "console",
     "interfaces",
     "soak",

@@ -3,6 +3,8 @@
 import gc
 import os
 import sys
+import time
+from typing import NoReturn
 
 NICENESS = 5
 SPINS = 1000  # enough to bridge two small operations; at 5,000 a taken core costs a fifth more
@@ -28,3 +30,9 @@ def settle() -> None:
     """Once all is loaded. Searching torch's objects for garbage stops every thread for frames."""
     gc.collect()
     gc.freeze()
+
+
+def wait_for_a_signal() -> NoReturn:
+    """For the main thread, while others work. Python handles a signal only when that one wakes."""
+    while True:
+        time.sleep(0.5)

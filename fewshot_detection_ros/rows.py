@@ -1,6 +1,6 @@
 """`Rows`: a table whose columns are tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 R = TypeVar("R", bound="Rows")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +37,9 @@ def _taken(column: Tensor, rows: Tensor | slice) -> Tensor:
     if isinstance(rows, Tensor) and rows.dtype == torch.long and rows.dim() == 1:
         return column.index_select(0, rows.to(column.device))
     return column[rows]
+
+
+def named_under(prefix: str, named: Mapping[str, T]) -> dict[str, T]:
+    """Those called "prefix.name", by their own names."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): one for name, one in named.items() if name.startswith(start)}

@@ -1,14 +1,13 @@
 """`fewshot console`"""
 
 import signal
-import time
 from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.realtime import settle, sleep_when_idle
+from fewshot_detection_ros.realtime import settle, sleep_when_idle, wait_for_a_signal
 from fewshot_detection_ros.settings import (
     ConsoleSettings,
     DetectionSettings,
@@ -53,5 +52,4 @@ def console(
         ):
             settle()
             print(server.invitation(), flush=True)
-            while True:
-                time.sleep(0.5)  # Python handles a signal only when this thread wakes
+            wait_for_a_signal()

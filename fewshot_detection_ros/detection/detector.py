@@ -21,6 +21,7 @@ from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, relative_sizes, tiles, with_tiles
+from fewshot_detection_ros.rows import named_under
 from fewshot_detection_ros.settings import DetectionSettings
 
 
@@ -112,13 +113,10 @@ class Detector:
         columns = parcel.opened()
         real = columns["real"] > 0
         found = {name: column[real] for name, column in columns.items()}
-
-        def group(prefix: str) -> dict[str, Array]:
-            return {n.removeprefix(prefix): v for n, v in found.items() if n.startswith(prefix)}
-
         labels = [self.model.labels[int(index)] for index in found["classes"].tolist()]
         detections = Detections.of(found["boxes_xyxy"], labels, found["scores"])
-        return Verdicts(detections, found["features"], group("signal."), group("term."))
+        signals, terms = named_under("signal", found), named_under("term", found)
+        return Verdicts(detections, found["features"], signals, terms)
 
     @torch.no_grad()
     def _try_out(self) -> None:

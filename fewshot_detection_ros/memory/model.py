@@ -15,6 +15,7 @@ from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Head
 from fewshot_detection_ros.limits import normal_label
 from fewshot_detection_ros.memory.history import Recipe
+from fewshot_detection_ros.rows import named_under
 
 MAGIC = b"fewshot3"  # a release whose tensors mean something else changes it, and retrains
 DIGEST_BYTES = 32
@@ -50,11 +51,7 @@ class Model:
         return None if vectors is None else vectors.numpy()
 
     def part(self, part: str, device: torch.device) -> dict[str, Tensor]:
-        return {
-            name.removeprefix(f"{part}."): tensor.to(device)
-            for name, tensor in self.tensors.items()
-            if name.startswith(f"{part}.")
-        }
+        return {name: each.to(device) for name, each in named_under(part, self.tensors).items()}
 
     def to_bytes(self) -> bytes:
         """The magic word, the SHA-256 of the rest, then safetensors with a JSON tensor `about`."""

@@ -15,7 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.nodes.managed import LAST_ANSWERS_S, ManagedNode
-from fewshot_detection_ros.realtime import settle, sleep_when_idle
+from fewshot_detection_ros.realtime import settle, sleep_when_idle, wait_for_a_signal
 
 
 def run(*kinds: Callable[[], ManagedNode]) -> None:
@@ -34,8 +34,7 @@ def run(*kinds: Callable[[], ManagedNode]) -> None:
         nodes = [kind() for kind in kinds]
         with spinning([each for node in nodes for each in (node, *node.companions())]):
             settle()
-            while True:
-                time.sleep(0.5)  # Python handles a signal only when this thread wakes
+            wait_for_a_signal()
     except KeyboardInterrupt:
         pass
     except FewshotError as error:

@@ -6,7 +6,7 @@ import numpy as np
 from fewshot_detection_ros.boxes import Array
 
 CELLS = 80  # along the longer side: small enough for a bolt, and large enough to average noise away
-CHANGED = 12  # of 255, in any colour; a Kinect's still cells differ by up to 9
+CHANGED = 12  # of 255; a webcam's and a Kinect's still cells differ by up to 9
 CUT = 30.0  # on average, between two pictures that do not follow on from each other
 
 
@@ -15,7 +15,9 @@ class Glance:
         self.shape = image_rgb.shape
         self._scale = min(CELLS / max(self.shape[:2]), 1)
         size = [max(round(self._scale * side), 1) for side in self.shape[1::-1]]
-        self._cells = cv2.resize(image_rgb, size, interpolation=cv2.INTER_AREA)
+        self._cells_rgb = cv2.resize(image_rgb, size, interpolation=cv2.INTER_AREA)
+        # A sensor's noise is mostly in hue, which counts for less here than in RGB.
+        self._cells = cv2.cvtColor(self._cells_rgb, cv2.COLOR_RGB2YCrCb)
 
     def is_like(self, other: "Glance", box_xyxy: Array | None = None) -> bool:
         """Whether nothing has changed, anywhere or under the box."""
@@ -30,7 +32,7 @@ class Glance:
     def is_cut_from(self, other: "Glance") -> bool:
         """In cells so large that a moving camera changes them little."""
         ours, theirs = (
-            cv2.resize(each._cells, (16, 12), interpolation=cv2.INTER_AREA)
+            cv2.resize(each._cells_rgb, (16, 12), interpolation=cv2.INTER_AREA)
             for each in (self, other)
         )
         return bool(np.mean(cv2.absdiff(ours, theirs)) > CUT)

@@ -37,6 +37,15 @@ def test_a_bolt_in_a_large_picture_is_a_change_and_slow_ones_add_up():
     assert networks.passes == 4
 
 
+def test_a_webcam_s_blotches_of_hue_are_no_change_and_a_red_thing_is():
+    table = np.full((480, 640, 3), 100, np.uint8)
+    blotched, with_a_cap = table.copy(), table.copy()
+    blotched[80:96, 80:96] = 94, 100, 114
+    with_a_cap[80:96, 80:96] = 140, 80, 100  # as bright as the table
+    assert Glance(blotched).is_like(Glance(table))
+    assert not Glance(with_a_cap).is_like(Glance(table))
+
+
 def test_only_what_has_changed_is_described_again(monkeypatch):
     networks, cropped = PaintedNetworks(), []
     describe = networks.describe_crops

@@ -13,6 +13,7 @@ from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities
 from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
+from fewshot_detection_ros.rows import named_under
 from fewshot_detection_ros.settings import HeadSettings
 
 Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
@@ -33,13 +34,10 @@ class Expert:
         return {**vars(self.metric), **self.classifier.tensors(), "shares": self.shares}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor], prefix: str) -> "Expert":
-        own = {
-            name.removeprefix(prefix): each
-            for name, each in tensors.items()
-            if name.startswith(prefix)
-        }
-        return cls(Metric.from_tensors(own), KernelModel.from_tensors(own), own["shares"])
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "Expert":
+        return cls(
+            Metric.from_tensors(tensors), KernelModel.from_tensors(tensors), tensors["shares"]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,5 +92,7 @@ class FalkonHead:
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "FalkonHead":
         count = sum(name.endswith(".shares") for name in tensors)
-        experts = [Expert.from_tensors(tensors, f"{number}.") for number in range(count)]
+        experts = [
+            Expert.from_tensors(named_under(str(number), tensors)) for number in range(count)
+        ]
         return cls(experts, tensors["refinement"])
