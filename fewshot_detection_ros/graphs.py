@@ -70,14 +70,15 @@ class _Recording(Generic[A]):
         self._inputs = _leaves(arguments)
         self._graph: torch.cuda.CUDAGraph = torch.cuda.CUDAGraph()
         device, pool = self._inputs[0].device, sibling._graph.pool() if sibling else None
-        with _one_at_a_time, torch.cuda.device(device):
-            aside = _stream(device, "recording")
-            aside.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(aside):
-                function(*arguments)  # libraries set themselves up, which cannot be recorded
-                # "thread_local", as a learner may be using the GPU meanwhile.
-                with torch.cuda.graph(self._graph, pool, aside, "thread_local"):
-                    self._results = function(*arguments)
+        function(*arguments)  # libraries set themselves up for this thread, which is not recorded
+        aside = _stream(device, "recording")
+        with (
+            _one_at_a_time,
+            torch.cuda.device(device),
+            torch.cuda.stream(aside),  # `graph` would not leave it after a failure
+            torch.cuda.graph(self._graph, pool, aside, "thread_local"),  # a learner may be at work
+        ):
+            self._results = function(*arguments)
 
     def replay(self, leaves: list[Any]) -> A:
         for recorded, given in zip(self._inputs, leaves, strict=True):

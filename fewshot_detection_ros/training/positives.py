@@ -23,7 +23,7 @@ FEWEST_FOR_A_HABIT, STEADY = 4, 0.7  # views, and the IoU of their boxes with wh
 def taught_examples(training_set: TrainingSet) -> tuple[Positives, Refinements, Supports]:
     """A positive and a support for each exemplar, and the regions that should be moved onto it."""
     exemplars = training_set.exemplars
-    targets = _regression_targets(exemplars)
+    targets = _regression_targets(training_set)
     own, around, near = {}, {}, {}
     for frame, in_frame in training_set.exemplars_by_frame().items():
         regions = training_set.regions(frame)
@@ -90,8 +90,8 @@ def framings(training_set: TrainingSet) -> Tensor:
     A box that holds its region is only loose. One that always cuts it in one way is meant.
     """
     framings = []
-    for label in training_set.labels:
-        regions_xyxy, taught_xyxy = _regions_and_boxes(training_set.exemplars, label)
+    for own in training_set.exemplars_by_label():
+        regions_xyxy, taught_xyxy = _regions_and_boxes(own)
         inside = share_inside(regions_xyxy.numpy(), taught_xyxy.numpy()).diagonal()
         habit = offsets_between(regions_xyxy, taught_xyxy).quantile(0.5, dim=0)
         fits = box_iou(apply_offsets(regions_xyxy, habit), taught_xyxy).diagonal()
@@ -100,21 +100,19 @@ def framings(training_set: TrainingSet) -> Tensor:
     return torch.stack(framings)
 
 
-def _regions_and_boxes(exemplars: list[Exemplar], label: str) -> tuple[Tensor, Tensor]:
-    own = [exemplar for exemplar in exemplars if exemplar.box.label == label]
+def _regions_and_boxes(own: list[Exemplar]) -> tuple[Tensor, Tensor]:
     return torch.stack([e.region_xyxy for e in own]), torch.tensor([e.box.xyxy for e in own])
 
 
-def _regression_targets(exemplars: list[Exemplar]) -> dict[Exemplar, Tensor]:
+def _regression_targets(training_set: TrainingSet) -> dict[Exemplar, Tensor]:
     """The taught boxes without the teacher's habit, such as always taking in the hand.
 
     The habit is an object's median offset from its regions to its boxes. What is left, such as the
     hidden half of a half-hidden object, is worth learning, unless the boxes are loose throughout.
     """
     targets: dict[Exemplar, Tensor] = {}
-    for label in {exemplar.box.label for exemplar in exemplars}:
-        own = [exemplar for exemplar in exemplars if exemplar.box.label == label]
-        regions_xyxy, taught_xyxy = _regions_and_boxes(own, label)
+    for own in training_set.exemplars_by_label():
+        regions_xyxy, taught_xyxy = _regions_and_boxes(own)
         offsets = offsets_between(regions_xyxy, taught_xyxy)
         offsets -= offsets.quantile(0.5, dim=0)
         offsets *= box_iou(regions_xyxy, taught_xyxy).diagonal().median() >= LOOSE

@@ -77,6 +77,13 @@ class TrainingSet:
             by_frame[exemplar.frame].append(exemplar)
         return by_frame
 
+    def exemplars_by_label(self) -> list[list[Exemplar]]:
+        """In the order of `labels`."""
+        by_label: dict[str, list[Exemplar]] = {label: [] for label in self.labels}
+        for exemplar in self.exemplars:
+            by_label[exemplar.box.label].append(exemplar)
+        return list(by_label.values())
+
     def _place(self, frame: int, box: int = 0) -> Place:
         return self._lessons[frame].id, self.frames[frame].number, box
 

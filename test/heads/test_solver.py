@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fewshot_detection_ros.heads.falkon import centres, kernel
 from fewshot_detection_ros.heads.falkon.kernel import gaussian
 from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
-from fewshot_detection_ros.heads.falkon.solver import falkon
+from fewshot_detection_ros.heads.falkon.solver import conjugate_gradient, falkon
 from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -31,6 +31,13 @@ def test_matches_a_dense_weighted_nystrom_solve(seed, n, m, sigma):
     for column, w in enumerate(weights.T):
         alpha = torch.linalg.solve(k_nm.T * w @ k_nm + 1e-3 * k_mm, k_nm.T @ (w * y[:, column]))
         torch.testing.assert_close(model(x)[:, column], k_nm @ alpha, atol=1e-3, rtol=0)
+
+
+def test_it_stops_once_every_column_is_solved():
+    scales, right, steps = torch.tensor([[1.0, 1], [1, 2], [1, 3]]), torch.ones(3, 2), []
+    solution = conjugate_gradient(lambda x: steps.append(x) or scales * x, right, 20, 1e-3)
+    assert len(steps) == 3
+    torch.testing.assert_close(solution, 1 / scales)
 
 
 def test_with_every_point_a_centre_it_is_kernel_ridge_in_one_step():

@@ -47,6 +47,7 @@ def falkon(
     weights: Tensor | None = None,
     shares: Tensor | None = None,
     steps: int = 20,
+    tolerance: float = 0.0,
 ) -> KernelModel:
     """Solves (K_nMᵀ W K_nM + λ K_MM) α = K_nMᵀ W y for each column y of `targets`.
 
@@ -72,16 +73,21 @@ def falkon(
         return weighted_sum(lambda _, block: times(block, alpha))
 
     right = b.apply_transposed(weighted_sum(lambda rows, _: targets[rows]))
-    beta = conjugate_gradient(partial(b.around, data_term, penalty), right, steps)
+    beta = conjugate_gradient(partial(b.around, data_term, penalty), right, steps, tolerance)
     return KernelModel(centres, b.apply(beta).contiguous(), sigma)
 
 
-def conjugate_gradient(system: Callable[[Tensor], Tensor], right: Tensor, steps: int) -> Tensor:
-    """Solves system(x) = right for each column. A fixed step count needs no GPU synchronisation."""
+def conjugate_gradient(
+    system: Callable[[Tensor], Tensor], right: Tensor, steps: int, tolerance: float = 0.0
+) -> Tensor:
+    """Solves system(x) = right, until each column's residual is that share of its first."""
     tiny = torch.finfo(right.dtype).tiny
     solution, residual, direction = torch.zeros_like(right), right, right
     error = residual.square().sum(dim=0)
+    small_enough = tolerance**2 * error
     for _ in range(steps):
+        if (error <= small_enough).all():
+            break
         image = system(direction)
         curvature = (direction * image).sum(dim=0)
         length = torch.where(curvature > tiny, error / curvature, 0)
