@@ -43,6 +43,17 @@ def tiny_networks(tiny_settings):
 
 
 @pytest.fixture(scope="session")
+def calibrated(tiny_networks, tmp_path_factory):
+    """A calibration's folder for the tiny networks. With none, they would look at no crop."""
+    from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
+
+    shipped, folder = Calibration.read(SHIPPED), tmp_path_factory.mktemp("calibration")
+    bank = shipped.bank[:, : tiny_networks.describe_crops([]).shape[1]]
+    Calibration(tiny_networks.identity, bank, shipped.calibrators).write(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def networks():
     """The real ones. While this holds them, nodes and `ObjectDetector`s share the same copy."""
     return shared_networks(NetworkSettings())

@@ -19,6 +19,7 @@ from fewshot_detection_ros.graphs import HABIT, Replayed
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.sam import Segmenter
+from fewshot_detection_ros.settings import HeadSettings
 from fewshot_detection_ros.training.learner import Learner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -62,12 +63,12 @@ def test_a_memory_is_taught_corrected_and_edited(tiny_settings, tmp_path):
 
 
 @pytest.mark.parametrize("head", ["falkon", "reweighting"])
-def test_a_stream_is_replayed_and_detected_as_on_the_cpu(tiny_settings, tmp_path, head):
+def test_a_stream_is_replayed_and_detected_as_on_the_cpu(tiny_settings, calibrated, tmp_path, head):
     cpu, gpu = (
         Networks.load(replace(tiny_settings, device=device, precision="fp32"))
         for device in ("cpu", "cuda")
     )
-    learner = Learner(Memory(tmp_path), gpu, head)
+    learner = Learner(Memory(tmp_path), gpu, head, HeadSettings(calibration=calibrated))
     teach(learner, lesson("mug") + lesson("ball"))
     learner.correct([learner.extract(Frame(picture(0, book=3)))])
     exact, ours = (Detector(networks, learner.model()) for networks in (cpu, gpu))

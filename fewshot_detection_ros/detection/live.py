@@ -14,7 +14,7 @@ import numpy as np
 
 from fewshot_detection_ros.boxes import Array, Detections, same_tracks
 from fewshot_detection_ros.detection.masking import LazyMasks
-from fewshot_detection_ros.detection.scheduler import CameraFrame, Scheduler
+from fewshot_detection_ros.detection.scheduler import CameraFrame, Occasion, Scheduler
 from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
@@ -116,10 +116,12 @@ class LiveDetector:
             "device": self.networks.description,
         }
 
-    def _next_pass(self, frame: CameraFrame, afresh: bool) -> Detections:
+    def _next_pass(self, frame: CameraFrame, occasion: Occasion) -> Detections:
         from fewshot_detection_ros.perception.networks.reuse import Reuse
 
-        self._reuse = Reuse(self.networks, None if afresh else self._reuse)
+        self._reuse = Reuse(self.networks, None if occasion == "new scene" else self._reuse)
+        if occasion == "time is up":
+            self._reuse.doubt()
         return self._detect(frame, False, self._reuse)
 
     def _detect(self, frame: CameraFrame, masks: bool, reuse: "Reuse | None") -> Detections:

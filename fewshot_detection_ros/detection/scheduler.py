@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.tracking import Tracker
 
 PAUSE_S = 0.5  # pictures further apart than this are not a stream that can be tracked
-# A still scene is looked at afresh after so many times as long as that took, within these bounds.
+# A still scene is looked at again after so many times as long as that took, within these bounds.
 REST, REST_BOUNDS_S = 12, (1.0, 10.0)
+
+# Why the networks are asked. Of a new scene nothing may be taken as known.
+Occasion = Literal["new scene", "change", "time is up"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,12 @@ class Scheduler:
     - Otherwise the tracker does, at once, provided that the networks have seen this scene.
     - A stream's last frame is answered again after the networks, so that their word is the last.
 
-    Answers never go back to an earlier frame. `detect` is also told whether to look afresh, or
-    whether what has not changed since its last call may be taken as known.
+    Answers never go back to an earlier frame.
     """
 
     def __init__(
         self,
-        detect: Callable[[CameraFrame, bool], Detections],
+        detect: Callable[[CameraFrame, Occasion], Detections],
         publish: Callable[[CameraFrame, Detections], None],
         on_error: Callable[[Exception], None],
         tracking: bool,
@@ -65,7 +67,7 @@ class Scheduler:
         self._last_answered = -1
         self._latest: tuple[CameraFrame, Glance] | None = None
         self._offered: Glance | None = None
-        self._afresh_at = -math.inf  # when the next fresh look is due
+        self._due_at = -math.inf  # when the networks look again, whatever has changed
         self._fallback: _Answer | None = None  # the tracker's, for a frame left to the networks
         self.networks = NewestWorker(self._run_networks, on_error, gives_way=True)
 
@@ -101,7 +103,7 @@ class Scheduler:
         return frame.received_at - before.received_at > PAUSE_S or glance.is_cut_from(seen)
 
     def _is_known(self, frame: CameraFrame, glance: Glance) -> bool:
-        is_due = frame.received_at >= self._afresh_at and self._last_detected == self._last_offered
+        is_due = frame.received_at >= self._due_at and self._last_detected == self._last_offered
         return bool(
             self._tracker and self._offered and not is_due and glance.is_like(self._offered)
         )
@@ -130,18 +132,19 @@ class Scheduler:
                 self._answer_newest()  # it is as that frame was, and came while they looked
 
     def _looked_at(self, frame: CameraFrame) -> Detections:
-        is_new_scene = self._last_detected < self._last_cut
-        afresh = not self._tracker or is_new_scene or frame.received_at >= self._afresh_at
+        occasion: Occasion = "time is up" if frame.received_at >= self._due_at else "change"
+        if not self._tracker or self._last_detected < self._last_cut:
+            occasion = "new scene"
         began = time.monotonic()
         try:
-            found = self._detect(frame, afresh)
+            found = self._detect(frame, occasion)
         except Exception:
             with self._changed:  # nothing would ever correct the tracker
                 self._last_cut, self._offered = self._newest + 1, None
             raise
-        if afresh:
+        if occasion != "change":
             rest_s = np.clip(REST * (time.monotonic() - began), *REST_BOUNDS_S)
-            self._afresh_at = frame.received_at + rest_s
+            self._due_at = frame.received_at + rest_s
         return found
 
     def _is_last_of_stream(self, number: int) -> bool:

@@ -19,7 +19,6 @@ from fewshot_detection_ros.graphs import HABIT, SHAPES, Replayed
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.settings import HeadSettings
-from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
 from fewshot_detection_ros.training.learner import Learner
 
 NEEDS_THE_HOST = {torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default}
@@ -56,15 +55,14 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize("head", ["falkon", "reweighting"])
-def test_a_replayed_stream_gets_the_same_detections(head, tiny_settings, tmp_path, monkeypatch):
+def test_a_replayed_stream_gets_the_same_detections(
+    head, tiny_settings, calibrated, tmp_path, monkeypatch
+):
     def large(seed, **cells):
         return picture(seed, **cells).repeat(2, axis=0).repeat(2, axis=1)
 
     networks = Networks.load(replace(tiny_settings, precision="fp32"))
-    shipped = Calibration.read(SHIPPED)
-    bank = shipped.bank[:, :48]  # as wide as the tiny crops' features, so that those count
-    replace(shipped, networks=networks.identity, bank=bank).write(tmp_path)
-    learner = Learner(Memory(tmp_path), networks, head, HeadSettings(calibration=str(tmp_path)))
+    learner = Learner(Memory(tmp_path), networks, head, HeadSettings(calibration=calibrated))
     learner.teach(
         learner.extract(Frame(large(0, **{x: 7}), Detections.of(2 * np.array(cell(7)), [x])))
         for x in ("mug", "ball")

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -64,6 +65,18 @@ def test_only_what_has_changed_is_described_again(monkeypatch):
     assert (networks.passes, cropped) == (3, [2, 0])
     look(second, frame(3, mug=7, book=10))
     assert (networks.passes, cropped) == (5, [2, 0, 1])
+
+
+def test_a_still_picture_s_tiles_take_turns_to_be_looked_at_again():
+    image_rgb, reuse, passes = frame(0, mug=7), None, []
+    parts = [image_rgb, *(image_rgb[:, x : x + 192] for x in (0, 192, 384))]
+    networks = PaintedNetworks()
+    for _ in range(5):
+        reuse = Reuse(networks, reuse)
+        reuse.doubt()
+        passes.append(list(map(reuse, parts)))
+    fresh = [[n for n in range(4) if new[n] is not old[n]] for old, new in pairwise(passes)]
+    assert fresh == [[0, 1], [0, 2], [0, 3], [0, 1]]
 
 
 def test_a_mask_is_made_again_only_if_its_object_changed_or_it_could_not_be_had():

@@ -1,6 +1,7 @@
 """`Reuse`: the networks for one camera, which mostly looks at what it has just seen."""
 
 from collections.abc import Callable, Iterable, Sequence
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ SAME_BOX = 0.9  # IoU; a still thing's region moves a little when anything else 
 class _Picture(NamedTuple):
     glance: Glance
     regions: Regions
+    described_at: float
 
 
 class _Box(NamedTuple):
@@ -39,10 +41,18 @@ class Reuse:
         self._boxes: dict[str, list[_Box]] = {}
         self._glances: list[tuple[Array, Glance]] = []
 
+    def doubt(self) -> None:
+        """Takes neither the boxes nor the whole picture as known, nor the tile whose turn it is.
+
+        All the tiles at once would keep a newcomer waiting for seconds.
+        """
+        tiles = sorted(self._old_pictures[1:], key=lambda tile: tile.described_at)
+        self._old_pictures, self._old_boxes = tiles[1:], {}
+
     def __call__(self, image_rgb: Array) -> Regions:
         glance = self._glance_at(image_rgb)
         known = next((each for each in self._old_pictures if glance.is_like(each.glance)), None)
-        self._pictures.append(known or _Picture(glance, self._networks(image_rgb)))
+        self._pictures.append(known or _Picture(glance, self._networks(image_rgb), monotonic()))
         return self._pictures[-1].regions
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
