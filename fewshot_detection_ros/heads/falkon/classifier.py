@@ -19,7 +19,7 @@ SIGMAS = (0.9, 0.8)
 PENALTIES = (4e-3, 1e-5)
 POSITIVES_WEIGH = 0.1  # all of one class's together, however many there are
 NEGATIVE_WEIGHS = 1 / 3000
-STEPS, TOLERANCE = 12, 3e-3  # a sharp classifier takes all the steps, and a smooth one a third
+STEPS, TOLERANCE = 12, 1e-3  # a smooth classifier stops early; at 3e-3 a sharp one would too
 
 
 @dataclass(frozen=True)
