@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fewshot_detection_ros.detection.sizes import sizes_taught_m
 from fewshot_detection_ros.memory.history import Place, Usage
-from fewshot_detection_ros.memory.lessons import StoredBox, StoredLesson
+from fewshot_detection_ros.memory.lessons import StoredBox, StoredLesson, objects_in
 from fewshot_detection_ros.perception.features import unpack
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.training.assignment import FAULTS
@@ -61,6 +61,8 @@ class TrainingSet:
         self.labels = tuple(sorted({view.box.label for view in taught}))
         self.sizes_m = sizes_taught_m(lessons, self.labels)
         self.exemplars, self.counterexamples = self._varied(taught), self._varied(refused)
+        objects = objects_in(lessons)
+        self.usage.unused.update((v.place, UNTAUGHT) for v in refused if v.box.label not in objects)
 
     def absent_from(self, frame: int) -> list[bool]:
         """For a frame with no boxes, each label that its teacher could have meant."""
@@ -132,8 +134,8 @@ class TrainingSet:
         """The objects take turns, and each gives its most varied views first."""
         by_label, labels = defaultdict(list), set(self.labels)
         for view in reversed(views):  # the latest wins among copies
-            self.usage.unused[view.place] = ALIKE if view.box.label in labels else UNTAUGHT
             if view.box.label in labels:
+                self.usage.unused[view.place] = ALIKE
                 by_label[view.box.label].append(view)
 
         share = EXEMPLARS_IN_ALL // max(len(labels), 1)

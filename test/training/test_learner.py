@@ -149,7 +149,7 @@ def test_a_misnamed_view_goes_to_its_new_name_and_can_go_back(learner):
             replace(view, objects=view.objects.relabelled([x])) for x in (instead_of, name)
         )
         message = learner.correct([learner.extract(wrong)]).message
-        assert f'takes back every view of "{instead_of}"' in message
+        assert f'not "{instead_of}". That takes back every view of "{instead_of}"' in message
         assert "confused" not in teach(learner, [right]).message
 
     (view,) = lesson("mug", 1)
