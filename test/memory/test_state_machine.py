@@ -34,6 +34,11 @@ class Plain:
         frames = (f for _, kind, frames in self.now if kind == "lesson" for f in frames.values())
         return dict(Counter(label for _, label in frames))
 
+    def detected(self):
+        """The objects with a view on which the last word was a lesson."""
+        last_word = {frame: kind for _, kind, frames in self.now for frame in frames.values()}
+        return {label for (_, label), kind in last_word.items() if kind == "lesson"}
+
     def become(self, lessons):
         self.past, self.undone = [*self.past, self.now], []
         self.now = [lesson for lesson in lessons if lesson[2]]
@@ -164,8 +169,8 @@ class Changes(RuleBasedStateMachine):
         assert [(each["id"], each["frames"]) for each in self.detector.lessons()] == [
             (id_, len(frames)) for id_, _, frames in self.plain.now
         ]
-        if objects := self.plain.objects():
-            assert set(self.detector.detect(shown(0), threshold=0).labels) == set(objects)
+        if self.plain.objects():
+            assert set(self.detector.detect(shown(0), threshold=0).labels) == self.plain.detected()
 
 
 def test_the_memory_agrees_with_a_plain_model(painted, tmp_path):
