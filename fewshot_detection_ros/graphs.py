@@ -1,4 +1,4 @@
-"""CUDA graphs. A picture takes a thousand small kernels, and launching them outlasts running them.
+"""CUDA graphs. A picture takes many small kernels, and launching them can outlast running them.
 
 On any other device, each thing here does nothing.
 """

@@ -10,7 +10,7 @@ from fewshot_detection_ros.perception.features import unpack
 from fewshot_detection_ros.products import dots
 
 # The cosine between two regions. A sensor's noise leaves a still thing's above it as a rule, and
-# no two objects of the benchmarks come nearer than 0.93.
+# in samples of five benchmark sets, no two objects came nearer than 0.93.
 SAME_VIEW = 0.97
 
 

@@ -50,7 +50,7 @@ class DinoV2(DetailNetwork):
         self.register_buffer("_summary", checkpoint["embeddings.cls_token"] + positions[:, :1])
         self.register_buffer("_position_map", positions[:, 1:].mT.unflatten(2, (side, side)))
         self.to(runtime.device)
-        # None is ever dropped, as a CUDA graph may refer to it. There are under 200 grids.
+        # Every grid is kept, as a CUDA graph may refer to it. There are under 200.
         self._positions = cache(partial(functional.interpolate, self._position_map, mode="bicubic"))
         depth = config["num_hidden_layers"]
         self._stages = [

@@ -10,7 +10,7 @@ from torch.nn import functional
 Layer = tuple[Tensor, Tensor]  # weight and bias
 Encoder = Callable[[Tensor], Tensor]  # float32 (batch, tokens, width), in and out
 
-QUICK = 1.702
+QUICK = 1.702  # quick GELU is x · sigmoid(QUICK · x)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fewshot_detection_ros.perception.networks.cache import prepared
-from fewshot_detection_ros.perception.networks.encoder import Architecture
+from fewshot_detection_ros.perception.networks.encoder import QUICK, Architecture
 from fewshot_detection_ros.perception.networks.x86.library import CBlock, CLinear
 from fewshot_detection_ros.perception.networks.x86.weights import (
     GAINS,
@@ -24,7 +24,7 @@ from fewshot_detection_ros.perception.networks.x86.weights import (
     quantised_blocks,
 )
 
-QUICK_GELU = (1.702, 0.0)
+QUICK_GELU = (QUICK, 0.0)
 GELU = (1.5958, 0.07135)  # within 0.0005 of the exact one
 
 
