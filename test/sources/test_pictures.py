@@ -34,8 +34,11 @@ def test_every_kind_of_png_gives_the_clean_picture(tmp_path, stored, expected):
 
 
 def test_a_palette_is_looked_up(tmp_path):
-    Image.fromarray(RGB[:4]).quantize(256).save(tmp_path / "a.png")
-    np.testing.assert_array_equal(read_picture(tmp_path / "a.png"), RGB[:4])
+    palette_rgb = RGB.reshape(-1, 3)[:256]
+    indexed = Image.fromarray(GREY.copy())
+    indexed.putpalette(palette_rgb.tobytes())
+    indexed.save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.png"), palette_rgb[GREY])
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
