@@ -4,14 +4,14 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KERNELS := $(wildcard fewshot_detection_ros/perception/networks/x86/*.[ch])
 # The install is editable; only these are compiled or copied by it.
-BUILT_FROM := CMakeLists.txt package.xml pyproject.toml requirements.txt setup.py \
+BUILT_FROM := CMakeLists.txt constraints.txt package.xml pyproject.toml requirements.txt setup.py \
 	$(wildcard action/* config/* launch/* msg/* scripts/* srv/* pypi/*/msg/*) \
 	$(KERNELS)
 
 # These run against a clock, so they get the computer to themselves.
 IN_REAL_TIME := test/console test/demo test/nodes
 
-.PHONY: install console demo test lint resolve bench
+.PHONY: install console demo test lint resolve lock bench
 
 install: $(INSTALLED)
 
@@ -39,6 +39,12 @@ resolve: install
 	    --python-platform $$machine-manylinux_2_35 > /dev/null || exit 1; \
 	done
 
+# Moves constraints.txt to the newest releases. The build's own requirements are locked too.
+lock: install
+	$(BIN)/python -c 'import tomllib; print("pip", *tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' \
+	  | $(BIN)/uv pip compile - pyproject.toml --extra dev --universal --python-version 3.10 --upgrade \
+	    --no-annotate --custom-compile-command "make lock" --quiet --output-file constraints.txt
+
 bench: install
 	$(BIN)/python -m benchmarks
 
@@ -46,5 +52,6 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): $(BUILT_FROM) | $(BIN)/pip
-	$(BIN)/pip install --editable ".[dev]"
+	$(BIN)/pip install --constraint constraints.txt pip
+	$(BIN)/pip install --constraint constraints.txt --build-constraint constraints.txt --editable ".[dev]"
 	touch $@
