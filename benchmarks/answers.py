@@ -13,12 +13,12 @@ from benchmarks.common import DATA, table
 from benchmarks.left_out import without
 from benchmarks.suites import SUITES, lesson_of, networks, suite
 from fewshot_detection_ros import ObjectDetector, api
-from fewshot_detection_ros.boxes import iou
-from fewshot_detection_ros.evaluation.calibrating.episodes import thinned
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.matching import MIN_IOU
 from fewshot_detection_ros.evaluation.tally import Tally
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.sightings import Sighting
+from fewshot_detection_ros.sources.frames import Frame
 
 ANSWERS, PICTURES = 10, 60
 OFF_THE_OBJECT = 0.25  # IoU; between this and a hit, a teacher would drop the sighting

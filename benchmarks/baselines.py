@@ -14,15 +14,15 @@ from benchmarks.common import table
 from benchmarks.left_out import without
 from benchmarks.stock import Stock, queries
 from benchmarks.suites import SUITES, detections, networks, suite, taught
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.detection.postprocessing import suppress
-from fewshot_detection_ros.evaluation.calibrating.episodes import thinned
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.settings import DetectionSettings
+from fewshot_detection_ros.core.tensor_boxes import nms
+from fewshot_detection_ros.detection.candidates import suppress
+from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.evaluation.tally import Tally
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.perception.crops import GREY
-from fewshot_detection_ros.settings import DetectionSettings
-from fewshot_detection_ros.tensor_boxes import nms
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.augmentation import GROUND_SIDE, OBJECT_SIDE, cut_out
 
 PICTURES, REGIONS, VIEWS = 20, 30, 12

@@ -12,13 +12,13 @@ from benchmarks.common import seconds, table
 from benchmarks.handheld_camera import RATE_HZ, paced, to_and_fro
 from benchmarks.rig import Client, command_line, ros_context, started
 from benchmarks.suites import frames, lesson_of, scratch_learner, taught
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.reuse import Reuse
-from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.sources import messages
+from fewshot_detection_ros.streaming.frame_cache import FrameCache
 
 PICTURES = 3
 WARM_UP_S, STREAM_S = 4, 20
@@ -33,7 +33,7 @@ def tiled_passes_ms() -> list[list[object]]:
         changed_rgb[100:200, 100:200] = 255 - image_rgb[100:200, 100:200]
         reuse, taken_s = None, []
         for each in (image_rgb, changed_rgb):
-            reuse = Reuse(networks, reuse)
+            reuse = FrameCache(networks, reuse)
             taken_s.append(seconds(detector.examine, each, None, reuse))
         return taken_s
 

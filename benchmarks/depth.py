@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks.common import DATA, table
 from benchmarks.recordings import Recording, read_recording
-from fewshot_detection_ros.boxes import Array, iou
+from fewshot_detection_ros.core.boxes import Array, iou
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
 from fewshot_detection_ros.perception.depth.location import locate
 from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
-from fewshot_detection_ros.settings import ReachSettings
 from fewshot_detection_ros.sources.pictures import read_picture
 
 DEPTH_SIZES = (640, 480), (320, 240), (160, 120)
@@ -40,7 +40,7 @@ def main() -> None:
     table(
         "Stereo against the true disparity",
         [
-            "Scene",
+            "DepthScene",
             "Pixels with depth",
             "Median error",
             "Of those, within 5%",

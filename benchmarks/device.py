@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks.common import seconds, table
 from benchmarks.random_networks import write_checkpoints
 from benchmarks.suites import scratch_learner
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings, NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.settings import HeadSettings, NetworkSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
 from fewshot_detection_ros.training.learner import Learner
 

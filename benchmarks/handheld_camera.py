@@ -13,7 +13,7 @@ from vision_msgs.msg import Detection2DArray
 
 from benchmarks.common import DATA
 from benchmarks.rig import Client, command_line, ros_context, started
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.core.boxes import iou
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.sources import messages

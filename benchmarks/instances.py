@@ -16,12 +16,12 @@ from benchmarks.suites import (
     mean_percent,
     taught,
 )
-from fewshot_detection_ros.boxes import Detections, clip, iou
-from fewshot_detection_ros.evaluation.calibrating.episodes import thinned
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Detections, clip, iou
+from fewshot_detection_ros.core.settings import DetectionSettings
+from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.tracking.following import Follower
-from fewshot_detection_ros.settings import DetectionSettings
+from fewshot_detection_ros.sources.frames import Frame
 
 LIGHTS = {"As recorded": (1, 1, 1), "40% darker": (0.6, 0.6, 0.6), "Warm": (1.15, 1, 0.75)}
 

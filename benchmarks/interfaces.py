@@ -16,10 +16,10 @@ from benchmarks.rig import Client, command_line, ros_context, started
 from benchmarks.scale import filled
 from benchmarks.suites import scratch_learner
 from fewshot_detection_ros import ObjectDetector
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.sources.pictures import pictures_in, read_picture
 
 SIZES = 10, 100

@@ -23,12 +23,12 @@ import torch
 
 from benchmarks.common import table
 from benchmarks.random_networks import write_checkpoints
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.settings import NetworkSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.editor import Editor
 from fewshot_detection_ros.training.learner import Learner
 

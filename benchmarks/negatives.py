@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from benchmarks.common import table
 from benchmarks.suites import frames, mean_percent, networks
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.postprocessing import best_regions, suppress
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings
+from fewshot_detection_ros.detection.candidates import best_regions, suppress
 from fewshot_detection_ros.evaluation.metrics import average_precisions
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.heads.falkon import bootstrap, centres
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.head import FalkonHead
@@ -26,7 +26,7 @@ from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
 from fewshot_detection_ros.heads.interface import Examples, Head
 from fewshot_detection_ros.heads.offsets import apply_offsets
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.base_training import examples_in
 
 SEVEN = ("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car")

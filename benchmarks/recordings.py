@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from rosbags import rosbag2
 
-from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.jpeg import decode
 from fewshot_detection_ros.perception.camera import Camera

@@ -13,7 +13,9 @@ from torch.nn.functional import normalize
 from benchmarks.common import seconds, table, until
 from benchmarks.rig import Client, command_line, ros_context, started
 from benchmarks.suites import scratch_learner
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.realtime import freeze_garbage_collection
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory import edits
@@ -21,8 +23,6 @@ from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import REGIONS, Networks
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.realtime import settle
-from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
 from fewshot_detection_ros.training.learner import Learner
 
@@ -94,7 +94,7 @@ def measure(networks: Networks, objects: int) -> list[object]:
 
 def main() -> None:
     networks = Networks.load(NetworkSettings())
-    settle()  # as the learner node does
+    freeze_garbage_collection()  # as the learner node does
     table(
         "A growing memory",
         [

@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks import suites
 from benchmarks.common import DATA, table
 from benchmarks.recordings import COLOUR_FRAME, Recording, millimetres, read_recording
-from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.videos import VideoWriter

@@ -9,11 +9,11 @@ from benchmarks.common import DATA, table
 from benchmarks.left_out import without
 from benchmarks.recordings import Recording, read_recording
 from benchmarks.suites import networks, scratch_learner
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.core.settings import DetectionSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.perception.depth.maps import DepthMap
-from fewshot_detection_ros.settings import DetectionSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.handler import RequestHandler
 from fewshot_detection_ros.teaching.session import Request

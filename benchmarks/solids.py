@@ -7,12 +7,12 @@ import numpy as np
 from benchmarks.common import DATA, seconds, table
 from benchmarks.recordings import read_recording
 from benchmarks.rendered import CAMERA, Thing, random_thing, render
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.masks import Mask
-from fewshot_detection_ros.perception.depth.solids import Scene
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.masks import Mask
+from fewshot_detection_ros.core.settings import MaskSettings, NetworkSettings
+from fewshot_detection_ros.perception.depth.solids import DepthScene
 from fewshot_detection_ros.perception.depth.upright import UprightBox
 from fewshot_detection_ros.perception.shared import shared_segmenter
-from fewshot_detection_ros.settings import MaskSettings, NetworkSettings
 
 SCENES = 50
 BLANK = np.zeros((CAMERA.height, CAMERA.width, 3), np.uint8)
@@ -55,7 +55,7 @@ def _rendered_row(is_round: bool, masked: bool) -> list[object]:
         seen = render([thing], chance.uniform(20, 60), chance.uniform(0.65, 1.1), seed)
         box_xyxy = seen.boxes_xyxy[0] + chance.normal(0, 2, 4)
         mask = Mask.of(seen.masks[0]) if masked else None
-        solid = Scene(BLANK, seen.depth_m, CAMERA).solid(box_xyxy, mask)
+        solid = DepthScene(BLANK, seen.depth_m, CAMERA).solid(box_xyxy, mask)
         rows.append(errors(solid.box.transformed(seen.pose), thing))
     *figures, deviations = np.transpose(rows) * [[1000], [100], [1], [1]]
     met = (np.transpose(figures) < (10, 15, 10)).all(axis=1)
@@ -72,7 +72,7 @@ def _cube_row(masked: bool) -> list[object]:
     sizes_m: list[Array] = []
 
     def measure(shot, mask) -> None:
-        scene = Scene(shot.image_rgb, shot.depth_m, recording.camera)
+        scene = DepthScene(shot.image_rgb, shot.depth_m, recording.camera)
         sizes_m.append(scene.solid(shot.truth.boxes_xyxy[0], mask).box.size_m)
 
     segmenter = shared_segmenter(MaskSettings(), NetworkSettings()) if masked else None

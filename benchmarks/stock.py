@@ -6,9 +6,9 @@ from torchvision.ops import batched_nms, box_convert
 from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
 from benchmarks.suites import suite
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.settings import NetworkSettings
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.settings import NetworkSettings
+from fewshot_detection_ros.sources.frames import Frame
 
 SPELT_OUT = {
     "bball": "blue ball", "ocup": "orange cup", "plego": "purple lego brick",

@@ -8,17 +8,17 @@ from functools import cache
 import numpy as np
 
 from benchmarks.common import DATA, ROOT
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings, NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.evaluation.calibrating.episodes import Suite
+from fewshot_detection_ros.evaluation.calibrating.trials import Suite
 from fewshot_detection_ros.evaluation.metrics import average_precisions
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.cached import CachedNetworks
-from fewshot_detection_ros.settings import HeadSettings, NetworkSettings
 from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 INSTANCE_SETS = ("clutter", "cards", "icub", "handheld")

@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 from benchmarks.common import DATA, table
-from fewshot_detection_ros.boxes import Array, iou
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Array, iou
 from fewshot_detection_ros.perception.tracking import Tracker
 from fewshot_detection_ros.perception.tracking.following import Follower
 from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.frames import Frame
 
 PHASES = 5  # runs for each delay, which differ in the frames that the networks happen to see
 COLUMNS = ["On the object (IoU 0.5)", "Box elsewhere", "No box", "ms a frame"]

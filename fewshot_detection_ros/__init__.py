@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fewshot_detection_ros.api import ObjectDetector
-    from fewshot_detection_ros.boxes import Detections
-    from fewshot_detection_ros.errors import FewshotError
+    from fewshot_detection_ros.core.boxes import Detections
+    from fewshot_detection_ros.core.errors import FewshotError
 
 __all__ = ["Detections", "FewshotError", "ObjectDetector"]
-_HOMES = {"Detections": "boxes", "FewshotError": "errors", "ObjectDetector": "api"}
+_HOMES = {"Detections": "core.boxes", "FewshotError": "core.errors", "ObjectDetector": "api"}
 
 # A robot's process sends no telemetry. ONNX Runtime starts its own as soon as it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

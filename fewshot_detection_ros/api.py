@@ -9,19 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.detection.sequence import FrameByFrame
-from fewshot_detection_ros.detection.verdicts import Verdicts
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label, counted
-from fewshot_detection_ros.memory import backups, jpeg
-from fewshot_detection_ros.memory.catalogue import LessonEntry
-from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.memory.edits import Outcome
-from fewshot_detection_ros.memory.sightings import Sighting, SightingQueue
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
-from fewshot_detection_ros.perception.shared import shared_networks, shared_segmenter
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label, counted
+from fewshot_detection_ros.core.settings import (
     DetectionSettings,
     HeadSettings,
     LearningSettings,
@@ -32,12 +23,21 @@ from fewshot_detection_ros.settings import (
     SpeechSettings,
     TrackingSettings,
 )
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
+from fewshot_detection_ros.memory import backups, jpeg
+from fewshot_detection_ros.memory.catalogue import LessonEntry
+from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.memory.edits import Outcome
+from fewshot_detection_ros.memory.sightings import Sighting, SightingQueue
+from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.shared import shared_networks, shared_segmenter
 from fewshot_detection_ros.sources.arrays import Picture, as_boxes, as_rgb, frames_of
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets import exports
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 from fewshot_detection_ros.sources.files import existing
 from fewshot_detection_ros.sources.pictures import read_picture
+from fewshot_detection_ros.streaming.sequence import FrameByFrame
 from fewshot_detection_ros.teaching import files
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.editor import Editor
@@ -89,7 +89,8 @@ class ObjectDetector:
             raise FewshotError(f"there is no setting called {', '.join(map(repr, unread))}")
         self._memory = Memory(self._learning.memory)
         self._queue = SightingQueue(self._learning.memory)
-        self._progress, self._on_change = progress, on_change
+        self._progress = progress
+        self._on_change = on_change
         self._editor = Editor(self._memory, lambda: self._learner)
         self._detector: tuple[str, Detector] | None = None  # with its memory's stamp
 
@@ -159,8 +160,8 @@ class ObjectDetector:
         self, image_rgb: Picture | Place, depth: ReadDepth | None = None
     ) -> list[dict[str, Any]]:
         """Why each box passed or failed, as `fewshot detect --explain --json` gives it."""
-        verdicts = self._examine(_read(image_rgb), self._detection, depth)
-        return verdicts.explained(self._detection.threshold_of)
+        scored = self._examine(_read(image_rgb), self._detection, depth)
+        return scored.explained(self._detection.threshold_of)
 
     def sequence(self, masks: bool = False) -> FrameByFrame:
         """A detector for consecutive frames, which tracks the objects if `track` is set."""
@@ -264,15 +265,13 @@ class ObjectDetector:
 
     def _examine(
         self, image_rgb: Array, detection: DetectionSettings, depth: ReadDepth | None
-    ) -> Verdicts:
+    ) -> ScoredBoxes:
         detector = self._current_detector()
         if untaught := detection.untaught(detector.model.labels):
             raise FewshotError(untaught)
-        verdicts = detector.examine(image_rgb, depth)
-        self._queue.offer(
-            image_rgb, verdicts.detections, verdicts.features, self._review.keep_doubtful
-        )
-        return verdicts
+        scored = detector.examine(image_rgb, depth)
+        self._queue.offer(image_rgb, scored.detections, scored.features, self._review.keep_doubtful)
+        return scored
 
     def _current_detector(self) -> "Detector":
         """The memory may be changed by this object, by the command line or by a node."""
@@ -302,7 +301,8 @@ class ObjectDetector:
         from fewshot_detection_ros.teaching.handler import RequestHandler
 
         handler = RequestHandler(self._learner, self._reach, self._progress)
-        messages, frames_used = [], 0
+        messages = []
+        frames_used = 0
         for outcome in map(self._changed, files.give(lessons, handler)):
             messages.append(outcome.message)
             frames_used += outcome.frames_used

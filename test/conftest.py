@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from fewshot_detection_ros.core.settings import MaskSettings, NetworkSettings
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.perception.shared import shared_networks, shared_segmenter
-from fewshot_detection_ros.settings import MaskSettings, NetworkSettings
 
 pytest_plugins = ["staged_bags"]
 

@@ -13,7 +13,7 @@ from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import Scene, StagedLesson
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.evaluation.tally import Tally
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.videos import VideoWriter
 
 

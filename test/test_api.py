@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from fewshot_detection_ros import FewshotError, ObjectDetector
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.core.boxes import iou
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import Scene
 from fewshot_detection_ros.sources.pictures import write_picture

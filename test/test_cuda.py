@@ -12,14 +12,14 @@ from painted import PaintedNetworks, cell, lesson, picture, seen, teach
 from torch.nn.functional import cosine_similarity
 
 from fewshot_detection_ros import ObjectDetector
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.graphs import HABIT, Replayed
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.cuda_graph import WARMUP_CALLS, CudaGraph
 from fewshot_detection_ros.perception.networks.sam import Segmenter
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -82,9 +82,9 @@ def test_a_stream_is_replayed_and_detected_as_on_the_cpu(tiny_settings, calibrat
 
 
 def test_a_function_that_cannot_be_recorded_is_run_as_it_is():
-    scaled = Replayed(lambda x: x * x.sum().item())
-    results = [scaled(torch.full((2,), n, device="cuda")).tolist() for n in range(HABIT + 2)]
-    assert results == [[2 * n * n] * 2 for n in range(HABIT + 2)]
+    scaled = CudaGraph(lambda x: x * x.sum().item())
+    results = [scaled(torch.full((2,), n, device="cuda")).tolist() for n in range(WARMUP_CALLS + 2)]
+    assert results == [[2 * n * n] * 2 for n in range(WARMUP_CALLS + 2)]
     assert list(scaled.recordings.values()) == [None]
 
 

@@ -8,12 +8,16 @@ import typer
 
 from fewshot_detection_ros.cli import terminal
 from fewshot_detection_ros.cli.options import with_settings
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 
 COMMANDS = {  # by the panel of the help, and then by their module
     "Teach and detect": {
-        name: [name]
-        for name in ("console", "demo", "doctor", "teach", "correct", "detect", "review")
+        "console": ["console"],
+        "playing": ["demo"],
+        "doctor": ["doctor"],
+        "teach": ["teach", "correct"],
+        "detect": ["detect"],
+        "review": ["review"],
     },
     "See and edit the memory": {
         "looking": ["list_objects", "lessons", "show"],
@@ -21,7 +25,9 @@ COMMANDS = {  # by the panel of the help, and then by their module
     },
     "Share it and keep it safe": {"sharing": ["export", "merge", "backup", "restore"]},
     "Research and recordings": {
-        name: [name] for name in ("evaluate", "replay", "train_base", "calibrate")
+        "evaluate": ["evaluate"],
+        "playing": ["replay"],
+        "fitting": ["train_base", "calibrate"],
     },
 }
 

@@ -6,9 +6,12 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.realtime import settle, sleep_when_idle, wait_for_a_signal
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.core.realtime import (
+    freeze_garbage_collection,
+    limit_openmp_spinning,
+    wait_for_a_signal,
+)
+from fewshot_detection_ros.core.settings import (
     ConsoleSettings,
     DetectionSettings,
     LearningSettings,
@@ -17,6 +20,7 @@ from fewshot_detection_ros.settings import (
     ReachSettings,
     ReviewSettings,
 )
+from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.bags import BagTopics
 
 
@@ -38,11 +42,11 @@ def console(
     from fewshot_detection_ros.console.cameras import BrowserCamera, RecordingCamera
     from fewshot_detection_ros.console.server import Server
 
-    sleep_when_idle()
+    limit_openmp_spinning()
     Memory(learning.memory).history()  # bad input is refused before the networks load
     camera = RecordingCamera(recording, topics) if recording else BrowserCamera()
     with closing(Server(settings)) as server:
-        from fewshot_detection_ros.console.standalone import standalone
+        from fewshot_detection_ros.console.local import standalone
 
         for number in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores SIGINT
             signal.signal(number, signal.default_int_handler)
@@ -50,6 +54,6 @@ def console(
             standalone(server, camera, learning, networks, masking, reach, detection, review),
             suppress(KeyboardInterrupt),
         ):
-            settle()
+            freeze_garbage_collection()
             print(server.invitation(), flush=True)
             wait_for_a_signal()

@@ -4,15 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from fewshot_detection_ros import boxes
-from fewshot_detection_ros.boxes import NO_TRACK, Detections
-from fewshot_detection_ros.cli.opening import open_detector
-from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.options import AsJson, open_detector
 from fewshot_detection_ros.cli.outputs import plan_outputs
 from fewshot_detection_ros.cli.terminal import print_json, progress
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.core import boxes
+from fewshot_detection_ros.core.boxes import NO_TRACK, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import (
     DetectionSettings,
     LearningSettings,
     MaskSettings,
@@ -22,6 +20,7 @@ from fewshot_detection_ros.settings import (
 )
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.footage import open_footage
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import is_picture
 
 SLIGHT = 0.2  # log-odds; only --json gives the signals that count for less

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import counted
+from fewshot_detection_ros.core.settings import MemorySettings, NetworkSettings
 from fewshot_detection_ros.doctor import Finding, install
 from fewshot_detection_ros.doctor.camera import camera
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import counted
-from fewshot_detection_ros.settings import MemorySettings, NetworkSettings
 from fewshot_detection_ros.sources.bags import BagTopics
 
 

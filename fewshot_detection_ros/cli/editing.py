@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.opening import open_detector
-from fewshot_detection_ros.cli.options import parse_box
-from fewshot_detection_ros.settings import HeadSettings, LearningSettings, NetworkSettings
+from fewshot_detection_ros.cli.options import open_detector, parse_box
+from fewshot_detection_ros.core.settings import HeadSettings, LearningSettings, NetworkSettings
 
 Label = Annotated[str, typer.Argument(help="The object, as `list` prints it.")]
 LessonId = Annotated[int, typer.Option(metavar="ID", help="As `lessons` prints it.")]

@@ -8,9 +8,8 @@ import typer
 
 from fewshot_detection_ros.cli.options import AsJson
 from fewshot_detection_ros.cli.terminal import print_json, print_table, progress
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.evaluation.results import Evaluation, Row, percent
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import (
     DetectionSettings,
     HeadSettings,
     LearningSettings,
@@ -18,6 +17,7 @@ from fewshot_detection_ros.settings import (
     NetworkSettings,
     TrackingSettings,
 )
+from fewshot_detection_ros.evaluation.results import Evaluation, Row, percent
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 

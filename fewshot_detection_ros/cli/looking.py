@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.opening import open_detector
-from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.options import AsJson, open_detector
 from fewshot_detection_ros.cli.terminal import print_json, print_table
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import MemorySettings, NetworkSettings
 from fewshot_detection_ros.memory import catalogue
-from fewshot_detection_ros.settings import MemorySettings, NetworkSettings
 from fewshot_detection_ros.sources.pictures import SUFFIXES, is_picture, write_picture
 
 log = logging.getLogger(__name__)

@@ -1,16 +1,18 @@
-"""Command options that follow from the `Settings` dataclasses, and the ones commands share."""
+"""What the commands share: options made from `Settings`, and the detector that they open."""
 
 import inspect
 import re
 from collections.abc import Callable
 from dataclasses import Field, fields
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any
 
 import typer
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import HeadSettings, Settings
+from fewshot_detection_ros.api import ObjectDetector
+from fewshot_detection_ros.cli.terminal import progress
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import HeadSettings, Settings
 from fewshot_detection_ros.sources.files import finite_number
 
 Function = Callable[..., None]
@@ -77,7 +79,8 @@ def parse_box(text: str | None) -> list[float] | None:
 
 
 def _option(group: type[Settings], declared: Field[Any]) -> inspect.Parameter:
-    name, choices = declared.name + group.SUFFIX, declared.metadata["choices"]
+    name = declared.name + group.SUFFIX
+    choices = declared.metadata["choices"]
     is_remembered = group is HeadSettings  # by a memory, so a flag must have a --no- form too
     off_unless_given = declared.default is False and not is_remembered
     option = typer.Option(
@@ -92,4 +95,13 @@ def _option(group: type[Settings], declared: Field[Any]) -> inspect.Parameter:
         inspect.Parameter.KEYWORD_ONLY,
         default=declared.default,
         annotation=Annotated[type(declared.default), option],
+    )
+
+
+def open_detector(*groups: Settings) -> ObjectDetector:
+    """It shows a lesson's progress, and prints each change once that is stored."""
+    return ObjectDetector(
+        progress=partial(progress, description="Looking"),
+        on_change=lambda outcome: print(outcome.message, flush=True),
+        **{name: value for group in groups for name, value in group.keywords().items()},
     )

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.bags import DetectionsWriter, is_bag
 from fewshot_detection_ros.sources.footage import Footage, Pictures, Recording
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import is_picture, write_picture
 from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, VideoWriter, is_video
 
@@ -89,7 +89,7 @@ def _output(footage: Footage, targets: list[Path]) -> Output:
 
 @contextmanager
 def _to_pictures(targets: Iterator[Path]) -> Iterator[Write]:
-    from fewshot_detection_ros.drawing import annotate
+    from fewshot_detection_ros.core.drawing import annotate
 
     def write(frame: Frame, detections: Detections) -> None:
         target = next(targets)
@@ -101,7 +101,7 @@ def _to_pictures(targets: Iterator[Path]) -> Iterator[Write]:
 
 @contextmanager
 def _to_video(writer: VideoWriter, folder: Path) -> Iterator[Write]:
-    from fewshot_detection_ros.drawing import annotate
+    from fewshot_detection_ros.core.drawing import annotate
 
     folder.mkdir(parents=True, exist_ok=True)
     with closing(writer):

@@ -11,13 +11,12 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from fewshot_detection_ros.api import ObjectDetector
-from fewshot_detection_ros.cli.opening import open_detector
-from fewshot_detection_ros.cli.options import AsJson
+from fewshot_detection_ros.cli.options import AsJson, open_detector
 from fewshot_detection_ros.cli.terminal import print_json, print_picture, print_table
-from fewshot_detection_ros.drawing import annotate, close_up, colour_of
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.drawing import annotate, close_up, colour_of
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import LearningSettings, NetworkSettings
 from fewshot_detection_ros.memory.sightings import Sighting
-from fewshot_detection_ros.settings import LearningSettings, NetworkSettings
 from fewshot_detection_ros.sources.pictures import write_picture
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.cli.opening import open_detector
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.cli.options import open_detector
+from fewshot_detection_ros.core.settings import (
     LearningSettings,
     MaskSettings,
     MemorySettings,

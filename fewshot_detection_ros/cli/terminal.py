@@ -17,7 +17,7 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def progress(items: Iterable[T], description: str) -> Iterator[T]:
 
 
 class _ToStandardError(logging.Handler):
-    """Looks the stream up each time, since a progress bar swaps it while it is shown."""
+    """Appearances the stream up each time, since a progress bar swaps it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = "warning: " if record.levelno >= logging.WARNING else ""

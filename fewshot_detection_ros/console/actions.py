@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import AfterValidator, Field, validate_call
 
-from fewshot_detection_ros.boxes import Array, Detections, in_picture
-from fewshot_detection_ros.console.audience import Audience
+from fewshot_detection_ros.console.browsers import Browsers
 from fewshot_detection_ros.console.pictures import css_colour
 from fewshot_detection_ros.console.robot import Robot
-from fewshot_detection_ros.detection.live import NOTHING_TAUGHT
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.core.boxes import Array, Detections, in_picture
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
+from fewshot_detection_ros.core.settings import DetectionSettings, ReviewSettings
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.perception.tracking.following import Follower
-from fewshot_detection_ros.settings import DetectionSettings, ReviewSettings
+from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.streaming.live import NOTHING_TAUGHT
 from fewshot_detection_ros.teaching.commands import Command
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -43,13 +43,15 @@ def action(method: F) -> F:
 class Actions:
     """A `shot` is a live picture's number. A change's result reaches every browser, as news."""
 
-    def __init__(self, robot: Robot, audience: Audience) -> None:
-        self._robot, self._audience = robot, audience
+    def __init__(self, robot: Robot, browsers: Browsers) -> None:
+        self._robot = robot
+        self._browsers = browsers
 
     def refresh(self) -> None:
-        report, sightings = self._robot.report(), []
+        report = self._robot.report()
+        sightings = []
         if not report.has_learner:  # its lesson went with it
-            self._audience.update(lesson=None)
+            self._browsers.update(lesson=None)
         if report.has_detector:
             with suppress(FewshotError):  # the detector's own warning says why
                 sightings = self._robot.queue.sightings()
@@ -59,7 +61,7 @@ class Actions:
         ]
         warnings = [each for each in report.warnings if each != NOTHING_TAUGHT]  # plain to see
         report = replace(report, warnings=warnings)
-        self._audience.update(report=asdict(report), sightings=shown, waiting=len(sightings))
+        self._browsers.update(report=asdict(report), sightings=shown, waiting=len(sightings))
 
     @action
     def set_threshold(self, threshold: float) -> None:
@@ -73,11 +75,11 @@ class Actions:
 
     @action
     def show_masks(self, masks: bool) -> None:
-        self._audience.update(masks=masks)
+        self._browsers.update(masks=masks)
 
     @action
     def pick(self, shot: Number, point: tuple[Pixel, Pixel]) -> list[float]:
-        return list(self._robot.pick(self._audience.shot(shot).read_rgb(), point).tolist())
+        return list(self._robot.pick(self._browsers.shot(shot).read_rgb(), point).tolist())
 
     @action
     def teach(self, label: Label) -> None:
@@ -86,10 +88,10 @@ class Actions:
     @action
     def follow(self, label: Label, shot: Number, box: Box, taken_for: Label | None = None) -> None:
         """A lesson on the boxed thing, which may have moved while the teacher typed its name."""
-        image_rgb = self._audience.shot(shot).read_rgb()
+        image_rgb = self._browsers.shot(shot).read_rgb()
         follower = Follower(image_rgb, np.array(box))
         self._take_back(taken_for, label, image_rgb, box)
-        now_rgb = newest.read_rgb() if (newest := self._audience.newest) else image_rgb
+        now_rgb = newest.read_rgb() if (newest := self._browsers.newest) else image_rgb
         for _ in range(SEARCHES):
             if (now_xyxy := follower.advance(now_rgb)) is not None:
                 self._robot.demonstrate(label, now_xyxy)
@@ -101,7 +103,7 @@ class Actions:
         self, label: Label, right: bool, shot: Number, box: Box, taken_for: Label | None = None
     ) -> None:
         """In this one picture, the boxed thing is that object, or is not."""
-        image_rgb = self._audience.shot(shot).read_rgb()
+        image_rgb = self._browsers.shot(shot).read_rgb()
         if right:
             self._take_back(taken_for, label, image_rgb, box)
         self._judge(label, right, image_rgb, box)

@@ -24,7 +24,8 @@ class Guard:
     """An empty `token` is for loopback. `host` is the name or address that is listened on."""
 
     def __init__(self, app: ASGIApp, host: str, port: int, token: str) -> None:
-        self._app, self._token = app, token
+        self._app = app
+        self._token = token
         self._cookie = f"fewshot_{port}"  # a browser shares cookies between ports
         own = socket.gethostname().lower()
         self._names = {"localhost", host.lower(), *((own, f"{own}.local") if token else ())}
@@ -59,7 +60,8 @@ class Guard:
         """The token moves from the address bar into a cookie that no script can read."""
         if not self._is_token(request.query_params.get("token", "")):
             return PlainTextResponse("Open the link that the console printed, with its token.", 401)
-        response, secure = RedirectResponse("/", 303), request.scope["scheme"] == "https"
+        response = RedirectResponse("/", 303)
+        secure = request.scope["scheme"] == "https"
         response.set_cookie(self._cookie, self._token, httponly=True, secure=secure)
         return response
 

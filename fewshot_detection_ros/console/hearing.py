@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.audio import RATE_HZ, decode_audio
 from fewshot_detection_ros.teaching.commands import parse
 
@@ -21,7 +21,8 @@ class Hearing:
     """Whisper is loaded when it is first spoken to."""
 
     def __init__(self, network: str, device: str) -> None:
-        self._network, self._device = network, device
+        self._network = network
+        self._device = device
         self._recogniser: Recogniser | None = None
         self._loading = threading.Lock()
 

@@ -12,8 +12,8 @@ from uuid import uuid4
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from fewshot_detection_ros.console.audience import Audience, Viewer
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.console.browsers import Browsers, Viewer
+from fewshot_detection_ros.core.errors import FewshotError
 
 log = logging.getLogger(__name__)
 
@@ -25,19 +25,23 @@ class LiveLink:
 
     def __init__(
         self,
-        audience: Audience,
+        browsers: Browsers,
         refresh: Callable[[], None],
         on_upload: Callable[[bytes], None] | None,
     ) -> None:
-        self._audience, self._refresh, self._on_upload = audience, refresh, on_upload
+        self._browsers = browsers
+        self._refresh = refresh
+        self._on_upload = on_upload
         self._refreshing: asyncio.Task[None] | None = None
-        audience.update(takes_camera=on_upload is not None, filming=None)
+        browsers.update(takes_camera=on_upload is not None, filming=None)
 
     async def serve(self, socket: WebSocket) -> None:
         await socket.accept()
-        name, woken, loop = uuid4().hex, asyncio.Event(), asyncio.get_running_loop()
+        name = uuid4().hex
+        woken = asyncio.Event()
+        loop = asyncio.get_running_loop()
         viewer = Viewer(lambda: loop.call_soon_threadsafe(woken.set))
-        self._audience.join(viewer)
+        self._browsers.join(viewer)
         if self._refreshing is None or self._refreshing.done():
             self._refreshing = asyncio.create_task(self._keep_fresh())
         sending = asyncio.create_task(self._send(socket, viewer, name, woken))
@@ -45,7 +49,7 @@ class LiveLink:
             await self._receive(socket, viewer, name)
         finally:
             sending.cancel()
-            self._audience.leave(viewer)
+            self._browsers.leave(viewer)
             self._stop_filming(name)
 
     async def _send(
@@ -55,17 +59,17 @@ class LiveLink:
         with suppress(WebSocketDisconnect, RuntimeError):  # it has gone, as `_receive` will see
             while await woken.wait():
                 woken.clear()
-                if state is not self._audience.state:
-                    state = self._audience.state
+                if state is not self._browsers.state:
+                    state = self._browsers.state
                     await socket.send_json({**state, "you": name})
-                if shot := self._audience.next_for(viewer):
+                if shot := self._browsers.next_for(viewer):
                     with suppress(FewshotError):  # the detector's own warning names a bad image
                         packet = await asyncio.to_thread(shot.packet)
                         viewer.in_flight += 1
                         await socket.send_bytes(packet)
 
     async def _receive(self, socket: WebSocket, viewer: Viewer, name: str) -> None:
-        audience = self._audience
+        browsers = self._browsers
         while (message := await socket.receive())["type"] == "websocket.receive":
             match message.get("text"):
                 case "next":
@@ -73,24 +77,24 @@ class LiveLink:
                     viewer.wake()
                 case "watch" | "rest" as word:
                     viewer.watching = word == "watch"
-                    audience.update()
+                    browsers.update()
                 case "film":
-                    audience.update(filming=name)
+                    browsers.update(filming=name)
                 case "cut":
                     self._stop_filming(name)
-                case None if self._on_upload and audience.state["filming"] == name:
+                case None if self._on_upload and browsers.state["filming"] == name:
                     self._on_upload(message["bytes"])
 
     def _stop_filming(self, name: str) -> None:
-        if self._audience.state["filming"] == name:
-            self._audience.update(filming=None)
+        if self._browsers.state["filming"] == name:
+            self._browsers.update(filming=None)
 
     async def _keep_fresh(self) -> None:
-        while self._audience.viewers:
+        while self._browsers.viewers:
             refreshed = asyncio.create_task(asyncio.to_thread(self._refresh))
             while not (await asyncio.wait([refreshed], timeout=REFRESH_S))[0]:
-                self._audience.update()
+                self._browsers.update()
             if error := refreshed.exception():
                 log.warning("%s", error)
-                self._audience.update()
+                self._browsers.update()
             await asyncio.sleep(REFRESH_S)

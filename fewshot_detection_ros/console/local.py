@@ -1,28 +1,41 @@
-"""`LocalRobot`: a learner and a detector in the console's own process, with no ROS."""
+"""The console with no ROS: a learner and a detector in the console's own process."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import cast
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.console.audience import Audience
-from fewshot_detection_ros.console.cameras import Camera, Outlet
+from fewshot_detection_ros.console.browsers import Browsers
+from fewshot_detection_ros.console.cameras import CameraSource, FrameSink
+from fewshot_detection_ros.console.hearing import Hearing
 from fewshot_detection_ros.console.pictures import Shot
-from fewshot_detection_ros.console.robot import Memory, Report, Wanted
-from fewshot_detection_ros.detection.live import LiveDetector, Wishes
-from fewshot_detection_ros.detection.masking import LazyMasks
+from fewshot_detection_ros.console.robot import MemoryReader, Report, Subscriptions
+from fewshot_detection_ros.console.routes import console_app
+from fewshot_detection_ros.console.server import Server
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import explained
+from fewshot_detection_ros.core.limits import named
+from fewshot_detection_ros.core.realtime import Rates
+from fewshot_detection_ros.core.settings import (
+    DetectionSettings,
+    LearningSettings,
+    MaskSettings,
+    NetworkSettings,
+    ReachSettings,
+    ReviewSettings,
+)
 from fewshot_detection_ros.detection.picking import pick
-from fewshot_detection_ros.detection.scheduler import CameraFrame
-from fewshot_detection_ros.errors import explained
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import named
+from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.sightings import SightingQueue
-from fewshot_detection_ros.rates import Rates
-from fewshot_detection_ros.settings import ReachSettings
+from fewshot_detection_ros.perception.shared import shared_networks
+from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.streaming.live import DetectOptions, LiveDetector
+from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.streaming.scheduler import CameraFrame
 from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.feedback import Status
@@ -39,24 +52,30 @@ REMEMBERED_S = 10.0  # how long an error shows
 class LocalRobot:
     def __init__(
         self,
-        audience: Audience,
-        camera: Camera,
+        browsers: Browsers,
+        camera: CameraSource,
         learner: Learner,
         reach: ReachSettings,
         masks: LazyMasks,
-        wishes: Wishes,
+        options: DetectOptions,
     ) -> None:
-        self._audience, self._camera, self._wishes = audience, camera, wishes
-        self._wanted, self._rates, self._turn = Wanted(), Rates(), threading.Lock()
-        self._error, self._error_at = "", -REMEMBERED_S
-        handler = RequestHandler(learner, reach, on_feedback=audience.on_feedback)
-        self.memory, self.queue = handler.editor, SightingQueue(learner.memory.folder)
+        self._browsers = browsers
+        self._camera = camera
+        self._options = options
+        self._wanted = Subscriptions()
+        self._rates = Rates()
+        self._turn = threading.Lock()
+        self._error = ""
+        self._error_at = -REMEMBERED_S
+        handler = RequestHandler(learner, reach, on_feedback=browsers.on_feedback)
+        self.memory = handler.editor
+        self.queue = SightingQueue(learner.memory.folder)
         self._live = LiveDetector(
-            learner.networks, masks, self.queue, lambda: self._wishes, self._answer, self._complain
+            learner.networks, masks, self.queue, lambda: self._options, self._answer, self._complain
         )
         self._session = Session(Clock(), learner.memory.objects, colour_alone=camera.colour_alone)
         self._worker = Worker(handler, self._session, self._live.use, self._on_status, _explain)
-        camera.start(Outlet(self._session, self._turn, self._on_frame, self._complain))
+        camera.start(FrameSink(self._session, self._turn, self._on_frame, self._complain))
 
     def dismiss(self) -> None:
         """A lesson that is not yet training stores nothing, and its teacher is told."""
@@ -69,26 +88,27 @@ class LocalRobot:
         self._worker.close()
         self._live.close()
 
-    def provide(self, wanted: Wanted) -> None:
-        self._wanted, self._wishes = wanted, replace(self._wishes, masks=wanted.masks)
+    def provide(self, wanted: Subscriptions) -> None:
+        self._wanted = wanted
+        self._options = replace(self._options, masks=wanted.masks)
         self._run_camera()
 
     def report(self) -> Report:
         self._worker.catch_up(self._complain)
         is_recent = time.monotonic() < self._error_at + REMEMBERED_S
         return Report(
-            threshold=self._wishes.detection.threshold,
-            keep_doubtful=self._wishes.keep_doubtful,
+            threshold=self._options.detection.threshold,
+            keep_doubtful=self._options.keep_doubtful,
             values={**self._rates.since_last(self._live.counts()), **self._live.values()},
             warnings=self._live.problems() + ([self._error] if is_recent else []),
         )
 
     def adjust(self, name: str, value: float) -> None:
         if name == "threshold":
-            detection = replace(self._wishes.detection, threshold=value)
-            self._wishes = replace(self._wishes, detection=detection)
+            detection = replace(self._options.detection, threshold=value)
+            self._options = replace(self._options, detection=detection)
         else:
-            self._wishes = replace(self._wishes, keep_doubtful=int(value))
+            self._options = replace(self._options, keep_doubtful=int(value))
 
     def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array:
         return pick(self._live.networks, image_rgb, point_xy)
@@ -107,25 +127,25 @@ class LocalRobot:
     def carry_out(self, command: Command, frame: Frame | None = None) -> None:
         self._worker.submit(Request(command, [frame] if frame else ())).result()
 
-    def change(self, edit: Callable[[Memory], object]) -> None:
+    def change(self, edit: Callable[[MemoryReader], object]) -> None:
         self._worker.queue(lambda: cast(Outcome, edit(self.memory))).result()
 
     def _on_status(self, status: Status) -> None:
-        self._audience.on_status(status)
+        self._browsers.on_status(status)
         self._run_camera()
         if status.message:
             log.info("%s", status.message)
 
     def _run_camera(self) -> None:
-        self._camera.run(self._audience.state["filming_wanted"])
+        self._camera.run(self._browsers.state["filming_wanted"])
 
     def _on_frame(self, frame: CameraFrame) -> None:
         if self._wanted.detections:
             self._live.add(frame)
-        self._audience.show(_shot(frame, Detections.empty()), answered=False)
+        self._browsers.show(_shot(frame, Detections.empty()), answered=False)
 
     def _answer(self, frame: CameraFrame, found: Detections) -> None:
-        self._audience.show(_shot(frame, found), answered=True)
+        self._browsers.show(_shot(frame, found), answered=True)
 
     def _say_where(self, label: str) -> None:
         """With no robot there is no place to name, only what the picture shows."""
@@ -133,7 +153,8 @@ class LocalRobot:
         self._worker.say(in_view, f"{named([label])} is {'' if in_view else 'not '}in view.")
 
     def _complain(self, error: Exception) -> None:
-        self._error, self._error_at = _explain(error), time.monotonic()
+        self._error = _explain(error)
+        self._error_at = time.monotonic()
 
 
 def _shot(frame: CameraFrame, found: Detections) -> Shot:
@@ -142,3 +163,26 @@ def _shot(frame: CameraFrame, found: Detections) -> Shot:
 
 def _explain(error: Exception) -> str:
     return explained(error, log.error)
+
+
+@contextmanager
+def standalone(
+    server: Server,
+    camera: CameraSource,
+    learning: LearningSettings,
+    networks: NetworkSettings,
+    masking: MaskSettings,
+    reach: ReachSettings,
+    detection: DetectionSettings,
+    review: ReviewSettings,
+) -> Iterator[None]:
+    learner = Learner(Memory(learning.memory), shared_networks(networks), learning.head)
+    browsers = Browsers()
+    options = DetectOptions(detection, review.keep_doubtful, masks=False)
+    robot = LocalRobot(browsers, camera, learner, reach, LazyMasks(masking, networks), options)
+    hearing = Hearing(server.settings.speech_network, networks.device)
+    with closing(robot), server.serving(console_app(robot, browsers, hearing, camera.upload)):
+        try:
+            yield
+        finally:
+            robot.dismiss()  # while its teacher can still be told

@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array, Detections, as_json
-from fewshot_detection_ros.drawing import colour_of, square_round
+from fewshot_detection_ros.core.boxes import Array, Detections, as_json
+from fewshot_detection_ros.core.drawing import colour_of, square_round
 
-LONGEST_PX, THUMBNAIL_PX, QUALITY = 1280, 240, 80
+LONGEST_PX = 1280
+THUMBNAIL_PX = 240
+QUALITY = 80
 
 _numbers = itertools.count(1)
 
@@ -21,8 +23,11 @@ class Shot:
     """A camera's frame with its own detections. Nothing is decoded or encoded until it is sent."""
 
     def __init__(self, read_rgb: Callable[[], Array], found: Detections, jpeg: bytes = b"") -> None:
-        self.number, self.read_rgb = next(_numbers), read_rgb
-        self._found, self._jpeg, self._packet = found, jpeg, b""
+        self.number = next(_numbers)
+        self.read_rgb = read_rgb
+        self._found = found
+        self._jpeg = jpeg
+        self._packet = b""
 
     def packet(self) -> bytes:
         """The length of some JSON, that JSON, and a JPEG. So no box can part from its picture."""
@@ -57,7 +62,8 @@ def css_colour(label: str) -> str:
 
 
 def _described(found: Detections, row: int) -> dict[str, object]:
-    label, mask = found.labels[row], found.mask(row)
+    label = found.labels[row]
+    mask = found.mask(row)
     return {
         **as_json(label, found.scores[row], found.boxes_xyxy[row]),
         "track": int(found.track_ids[row]),

@@ -6,15 +6,15 @@ from typing import IO, Protocol
 
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.memory.catalogue import FrameEntry, LessonEntry, Overview
 from fewshot_detection_ros.memory.sightings import Sighting
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.commands import Command
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Subscriptions:
     """What the open browsers have a use for. The robot need make nothing else."""
 
     reports: bool = False
@@ -36,7 +36,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-class Memory(Protocol):
+class MemoryReader(Protocol):
     """As `Editor` has them."""
 
     def overview(self) -> Overview: ...
@@ -60,15 +60,15 @@ class Queue(Protocol):
 class Robot(Protocol):
     """Any thread may call it. Each method returns when it is done, or raises `FewshotError`.
 
-    Pictures, and whatever the learner has to say, go to the `Audience` that it was made with.
+    Pictures, and whatever the learner has to say, go to the `Browsers` that it was made with.
     """
 
     @property
-    def memory(self) -> Memory: ...
+    def memory(self) -> MemoryReader: ...
     @property
     def queue(self) -> Queue: ...
 
-    def provide(self, wanted: Wanted) -> None:
+    def provide(self, wanted: Subscriptions) -> None:
         """This one returns at once."""
 
     def report(self) -> Report:
@@ -88,5 +88,5 @@ class Robot(Protocol):
     def carry_out(self, command: Command, frame: Frame | None = None) -> None:
         """A "teach" or "not" of the frame's one box, or a "forget", "undo" or "redo"."""
 
-    def change(self, edit: Callable[[Memory], object]) -> None:
+    def change(self, edit: Callable[[MemoryReader], object]) -> None:
         """Edits the memory, in turn with the lessons."""

@@ -15,12 +15,12 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from fewshot_detection_ros.console.actions import ACTIONS, Actions, Box, Number
-from fewshot_detection_ros.console.audience import Audience
+from fewshot_detection_ros.console.browsers import Browsers
 from fewshot_detection_ros.console.hearing import Hearing
 from fewshot_detection_ros.console.live import LiveLink
 from fewshot_detection_ros.console.pictures import thumbnail
 from fewshot_detection_ros.console.robot import Robot
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
 
 PAGE = Path(__file__).resolve().parent / "page"
@@ -32,13 +32,13 @@ _NUMBER = TypeAdapter[int](Number)
 
 def console_app(
     robot: Robot,
-    audience: Audience,
+    browsers: Browsers,
     hearing: Hearing,
     on_upload: Callable[[bytes], None] | None = None,
 ) -> Starlette:
     """Endpoints that are not `async` get a thread each, so they may wait for the robot."""
-    actions = Actions(robot, audience)
-    audience.on_wanted = robot.provide
+    actions = Actions(robot, browsers)
+    browsers.on_wanted = robot.provide
 
     async def act(request: Request) -> Response:
         if (method := ACTIONS.get(request.path_params["name"])) is None:
@@ -50,7 +50,7 @@ def console_app(
         overview = await run_in_threadpool(robot.memory.overview)
         labels = [each["label"] for each in overview["objects"]]
         recording = await request.body()
-        with audience.urgently():
+        with browsers.urgently():
             return JSONResponse(await run_in_threadpool(hearing.hear, recording, labels))
 
     def taught(request: Request) -> Response:
@@ -60,7 +60,7 @@ def console_app(
         return _picture(request, robot.queue.jpeg(_number(request)))
 
     def view(request: Request) -> Response:
-        return _picture(request, audience.view(_number(request)))
+        return _picture(request, browsers.view(_number(request)))
 
     def download(request: Request) -> Response:
         file = robot.memory.pack(request.path_params["format"])
@@ -69,7 +69,7 @@ def console_app(
         return StreamingResponse(pieces, headers=length, media_type="application/octet-stream")
 
     routes = [
-        WebSocketRoute("/live", LiveLink(audience, actions.refresh, on_upload).serve),
+        WebSocketRoute("/live", LiveLink(browsers, actions.refresh, on_upload).serve),
         Route("/api/{name}", act, methods=["POST"]),
         Route("/hear", hear, methods=["POST"]),
         Route("/download/{format}", download, methods=["POST"]),

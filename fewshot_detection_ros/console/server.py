@@ -14,8 +14,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from fewshot_detection_ros.console.guard import MAX_UPLOAD_BYTES, Guard
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import ConsoleSettings
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import ConsoleSettings
 
 
 class Server:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.demo.scoring import LessonTake, SceneTake
 from fewshot_detection_ros.demo.staging import RATE_HZ, Scene, StagedLesson
-from fewshot_detection_ros.demo.takes import LessonTake, SceneTake
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.nodes.demo_teacher import DemoTeacher
 
 PATIENCE_S = 300.0  # for any one answer, on the slowest computer
@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 
 class Director:
     def __init__(self, teacher: DemoTeacher, nodes: "subprocess.Popen[bytes]", log: Path) -> None:
-        self._teacher, self._nodes, self._log = teacher, nodes, log
+        self._teacher = teacher
+        self._nodes = nodes
+        self._log = log
         self._due = time.monotonic()
         self._teacher_boxes = teacher.record("teacher_box")
 
@@ -40,7 +42,8 @@ class Director:
 
     def teach(self, lesson: StagedLesson, frames: int) -> LessonTake:
         """Shows the prop until the learner has its frames, and waits for the new model."""
-        teacher, label = self._teacher, lesson.prop.label
+        teacher = self._teacher
+        label = lesson.prop.label
         response = teacher.teach(label, frames, PATIENCE_S)
         stamps: list[int] = []
 

@@ -6,18 +6,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.drawing import FONT, Colour, annotate, colour_of, draw_box
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.photographs import HEIGHT, WIDTH, Prop
-from fewshot_detection_ros.demo.scoring import Score
+from fewshot_detection_ros.demo.scoring import LessonTake, SceneTake, Score
 from fewshot_detection_ros.demo.staging import RATE_HZ, Pose, paste
-from fewshot_detection_ros.demo.takes import LessonTake, SceneTake
-from fewshot_detection_ros.drawing import FONT, Colour, annotate, colour_of, draw_box
 from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
 from fewshot_detection_ros.sources.pictures import write_picture
 from fewshot_detection_ros.sources.videos import VideoWriter
 
-PANEL, HEADER, FOOTER, MARGIN, ROW = 288, 48, 32, 16, 80
+PANEL = 288
+HEADER = 48
+FOOTER = 32
+MARGIN = 16
+ROW = 80
 INSET = (256, 192)
 PAPER: Colour = (24, 26, 32)
 BRIGHT: Colour = (240, 240, 240)
@@ -49,14 +52,16 @@ def write_film(folder: Path, lessons: list[LessonTake], scenes: list[SceneTake])
 
 
 def _lesson_page(take: LessonTake, frame: int, props: list[Prop], notes: dict[str, str]) -> Array:
-    label, (left_rgb, right_rgb) = take.lesson.prop.label, take.lesson.pair(frame)
+    label = take.lesson.prop.label
+    (left_rgb, right_rgb) = take.lesson.pair(frame)
     depth_rgb = _depth_picture(left_rgb, right_rgb)
     # stereo_box skips frames when it is busy, and its last box would stay on a screen too.
     heard = [boxes for boxes in take.teacher_boxes[: frame + 1] if boxes is not None]
     for box_xyxy in heard[-1].boxes_xyxy if heard else ():
         draw_box(left_rgb, box_xyxy, "stereo_box", colour_of(label))
     page = _page(f'Teach: "this is a {label}"', left_rgb, props, notes)
-    x, y = WIDTH + MARGIN, HEADER + HEIGHT - INSET[1]
+    x = WIDTH + MARGIN
+    y = HEADER + HEIGHT - INSET[1]
     page[y : y + INSET[1], x : x + INSET[0]] = depth_rgb
     _write(page, "stereo depth", (x, y - 10), 0.5, DIM)
     return page
@@ -64,13 +69,15 @@ def _lesson_page(take: LessonTake, frame: int, props: list[Prop], notes: dict[st
 
 def _scene_page(take: SceneTake, frame: int, props: list[Prop], score: Score) -> Array:
     """Adds the frame to the score."""
-    (picture, truth), found = take.scene.view(frame), take.detections[frame]
+    (picture, truth) = take.scene.view(frame)
+    found = take.detections[frame]
     score.add(truth, found)
     notes = {label: f"found in {score.hit_rate(label):.0%}" for label in score.labels}
     picture = annotate(picture, found or Detections.empty())
     page = _page(f"Detect: new poses, new scene ({take.scene.name})", picture, props, notes)
     _row(page, len(props), take.scene.props[-1], "never taught", DIM)
-    x, y = WIDTH + MARGIN, HEADER + HEIGHT
+    x = WIDTH + MARGIN
+    y = HEADER + HEIGHT
     _write(page, f"hit rate {score.hit_rate():.0%}", (x, y - 44), 1.0, BRIGHT)
     _write(page, f"{score.wrong_boxes} wrong boxes in {score.frames} frames", (x, y - 12), 0.5, DIM)
     return page
@@ -86,7 +93,8 @@ def _page(title: str, picture: Array, props: list[Prop], notes: dict[str, str]) 
 
 
 def _row(page: Array, index: int, prop: Prop, note: str, colour: Colour) -> None:
-    x, y = WIDTH + MARGIN, HEADER + index * ROW + ROW // 2
+    x = WIDTH + MARGIN
+    y = HEADER + index * ROW + ROW // 2
     paste(page, prop, Pose(x + 32, y, zoom=64 / prop.length_px, roll=0, yaw=0, light=1))
     _write(page, prop.label, (x + 80, y - 4), 0.7, colour)
     _write(page, note, (x + 80, y + 20), 0.48, DIM)

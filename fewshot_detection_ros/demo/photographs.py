@@ -11,15 +11,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.sources.pictures import read_picture
 
 CREDIT = "Photographs: NASA, SpaceX, Middlebury, R. Michetti, S. van der Walt and others"
 
 # The rig that photographed the workshop, for the 640x480 pixels that are used.
-WIDTH, HEIGHT, LEFT_EDGE = 640, 480, 40
+WIDTH = 640
+HEIGHT = 480
+LEFT_EDGE = 40
 CAMERA = Camera(994.978, 994.978, 311.193 - LEFT_EDGE, 254.877, WIDTH, HEIGHT)
 BASELINE_M = 0.193001
 OFFSET_PX = 31.086  # the right camera's cx minus the left's
@@ -54,7 +56,8 @@ FINGERS = (
     (((58, 64), (38, 66), 13), ((38, 66), (24, 68), 11)),
 )
 # fmt: on
-JUMPER, SKIN = (52, 104, 160), (232, 184, 154)
+JUMPER = (52, 104, 160)
+SKIN = (232, 184, 154)
 
 Ellipse = tuple[tuple[int, int], tuple[int, int]]  # a centre and two half axes
 
@@ -88,7 +91,8 @@ def teacher() -> Teacher:
 
 def taught_props() -> list[Prop]:
     astronaut = _photograph("astronaut.png")
-    saucer, cup = ((278, 228), (200, 159)), ((292, 113), (118, 94))
+    saucer = ((278, 228), (200, 159))
+    cup = ((292, 113), (118, 94))
     return [
         Prop("cup", _cut(_photograph("coffee.png"), _outline(saucer), _outline(cup)), 190),
         Prop("shuttle", _cut(astronaut, np.array(SHUTTLE_OUTLINE, np.int32)), 240),
@@ -171,7 +175,8 @@ def _modelled(alpha: Array, colour: tuple[int, int, int], roundness_px: int, gra
 
 def _lay(under_rgba: Array, over_rgba: Array) -> None:
     """Draws one picture over another of the same size."""
-    over, under = over_rgba[..., 3:] / 255, under_rgba[..., 3:] / 255
+    over = over_rgba[..., 3:] / 255
+    under = under_rgba[..., 3:] / 255
     alpha = over + under * (1 - over)
     share = over / np.maximum(alpha, 1e-6)
     under_rgba[..., :3] = share * over_rgba[..., :3] + (1 - share) * under_rgba[..., :3]

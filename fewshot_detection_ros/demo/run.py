@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 def run_demo(folder: Path, parameters: Mapping[str, object], short: bool) -> Score:
     """Leaves demo.mp4, demo.jpg and nodes.log in `folder`. `parameters` go to the nodes."""
     lesson_frames, scene_count, scene_s = (4, 1, 3) if short else (12, 3, 8)
-    taught, untaught = photographs.taught_props(), photographs.untaught_props()
+    taught = photographs.taught_props()
+    untaught = photographs.untaught_props()
     lessons = [StagedLesson(prop, photographs.workshop()) for prop in taught]
     scenes = [
         Scene(name, backdrop, [*taught, untaught[index % len(untaught)]], phase=0.4 + 1.9 * index)
@@ -28,7 +29,8 @@ def run_demo(folder: Path, parameters: Mapping[str, object], short: bool) -> Sco
     ][:scene_count]
 
     folder.mkdir(parents=True, exist_ok=True)
-    log, namespace = folder / "nodes.log", f"/demo_{os.getpid()}"
+    log = folder / "nodes.log"
+    namespace = f"/demo_{os.getpid()}"
     rig = photographs.CAMERA, photographs.BASELINE_M, photographs.OFFSET_PX
     keep_dds_on_loopback()
     with (
@@ -41,7 +43,8 @@ def run_demo(folder: Path, parameters: Mapping[str, object], short: bool) -> Sco
         director = Director(teacher, nodes, log)
         logger.info("Starting the nodes. The first run downloads and prepares their networks.")
         director.wait_for_nodes()
-        lesson_takes, scene_takes = [], []
+        lesson_takes = []
+        scene_takes = []
         for lesson in lessons:
             logger.info("Showing the %s to the stereo camera", lesson.prop.label)
             lesson_takes.append(director.teach(lesson, lesson_frames))

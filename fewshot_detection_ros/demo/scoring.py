@@ -1,13 +1,27 @@
-"""The demo's hit rate: the detector's answers against where the props really were."""
+"""What the nodes answered in the demo, and how often they were right."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.demo.staging import Scene, StagedLesson
 
 HIT_IOU = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class LessonTake:
+    lesson: StagedLesson
+    teacher_boxes: list[Detections | None]  # for each frame; None where no answer came
+    frames_used: int
+
+
+@dataclass(frozen=True, eq=False)
+class SceneTake:
+    scene: Scene
+    detections: list[Detections | None]
 
 
 @dataclass

@@ -6,7 +6,7 @@ from math import cos, pi, sin
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.demo.photographs import (
     BASELINE_M,
     CAMERA,
@@ -22,7 +22,8 @@ RATE_HZ = 15
 USUAL_DISTANCE_M = 1.35  # of a prop in a lesson
 CHEST_M = 0.22  # how far the teacher stands behind it
 SHOULDER = 58 + 228j  # x + iy in the picture of the teacher's body
-KNUCKLES, WRIST = 36 + 44j, 108 + 60j  # in the picture of the hand
+KNUCKLES = 36 + 44j  # in the picture of the hand
+WRIST = 108 + 60j
 CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
 
@@ -71,8 +72,10 @@ class StagedLesson:
         elbow = (shoulder + wrist) / 2 + size * (20 + 125j)
 
         # Each joint has its own disparity, so depth runs unbroken from the chest to the prop.
-        shoulder, elbow = shoulder + shift_px(CHEST_M), elbow + shift_px(CHEST_M / 2)
-        wrist, grip = wrist + shift_px(0), grip + shift_px(0)
+        shoulder = shoulder + shift_px(CHEST_M)
+        elbow = elbow + shift_px(CHEST_M / 2)
+        wrist = wrist + shift_px(0)
+        grip = grip + shift_px(0)
         _place(picture, self.teacher.body_rgba, SHOULDER, shoulder, size, 1j * size)
         _sleeve(picture, self.teacher.sleeve_rgba, shoulder, elbow, size)
         paste(picture, self.prop, pose, shift_px(0))
@@ -92,7 +95,8 @@ class Scene:
     def view(self, frame: int) -> tuple[Array, Detections]:
         """The picture, and the true box of every prop."""
         t = frame / RATE_HZ
-        picture, boxes = self.backdrop_rgb.copy(), []
+        picture = self.backdrop_rgb.copy()
+        boxes = []
         for index, prop in enumerate(self.props):
             own = self.phase + 2 * pi * index / len(self.props)
             pose = Pose(
@@ -131,7 +135,8 @@ def _lesson_pose(frame: int) -> Pose:
 
 def _projected(offsets: Array, pose: Pose) -> Array:
     """Where points of a prop are seen, given as x + iy from its centre at the usual distance."""
-    x, y = pose.zoom * offsets.real, pose.zoom * offsets.imag
+    x = pose.zoom * offsets.real
+    y = pose.zoom * offsets.imag
     nearness = 1 / (1 + x * sin(pose.yaw) / CAMERA.fx)
     turned = (x * cos(pose.yaw) + 1j * y) * nearness * np.exp(1j * pose.roll)
     return turned + complex(pose.x, pose.y)

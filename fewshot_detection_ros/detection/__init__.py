@@ -1,1 +1,1 @@
-"""From a picture, or a stream of them, and a model to detections."""
+"""From one picture and a model to scored boxes."""

@@ -66,7 +66,8 @@ class Calibrator:
 
     def terms(self, signals: Signals) -> Signals:
         """What each signal adds to the final log-odds, against a typical right box."""
-        gain, second = self.overlaps.weights[0], signals["looked_again"]
+        gain = self.overlaps.weights[0]
+        second = signals["looked_again"]
         terms: Signals = {}
         for logistic, share in (
             (self.first_look, gain * (1 - second)),

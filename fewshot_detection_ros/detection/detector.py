@@ -6,30 +6,31 @@ from functools import partial
 import numpy as np
 import torch
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError, is_out_of_memory
+from fewshot_detection_ros.core.settings import DetectionSettings
+from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.detection.judge import LIKELY, Crops, Judge, Shortlist
 from fewshot_detection_ros.detection.parcel import Parcel
-from fewshot_detection_ros.detection.sizes import SizeJudge
-from fewshot_detection_ros.detection.verdicts import Verdicts
-from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError, is_out_of_memory
-from fewshot_detection_ros.graphs import Replayed, filled_up
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
+from fewshot_detection_ros.detection.scorer import LIKELY, Crops, Scorer, Shortlist
+from fewshot_detection_ros.detection.sizes import SizeCheck
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.appearance import BINS, colours, tint
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, filled_up
 from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, relative_sizes, tiles, with_tiles
-from fewshot_detection_ros.rows import named_under
-from fewshot_detection_ros.settings import DetectionSettings
 
 
 class Detector:
     """A GPU is waited for twice a picture: to learn which boxes to crop, and for the result."""
 
     def __init__(self, networks: Networks, model: Model) -> None:
-        self.networks, self.model = networks, model
+        self.networks = networks
+        self.model = model
         if not model.labels:
             return
         if not model.of_this_release:
@@ -40,16 +41,17 @@ class Detector:
                 "same region_network and detail_network"
             )
         try:
-            self._judge = Judge(model, networks.layout, networks.device)
-            self.first_look = Replayed(partial(_first_look, self._judge))
-            self.second_look = Replayed(partial(_second_look, self._judge))
+            self._judge = Scorer(model, networks.layout, networks.device)
+            self.first_look = CudaGraph(partial(_first_look, self._judge))
+            self.second_look = CudaGraph(partial(_second_look, self._judge))
             table_m = model.tensors["sizes.table_m"].view(len(model.labels), 3).abs()
             self._try_out()
-            verifier, self._sizes = self._judge.verifier, None
+            verifier = self._judge.verifier
+            self._sizes = None
             self._taught_small = bool((verifier.objects.sizes < SMALL).any())
             if table_m.any():
                 look_alikes = verifier.look_alikes().cpu().numpy()
-                self._sizes = SizeJudge(model.labels, table_m.numpy(), look_alikes)
+                self._sizes = SizeCheck(model.labels, table_m.numpy(), look_alikes)
         except Exception as error:
             if is_out_of_memory(error):
                 raise OutOfMemoryError(
@@ -67,13 +69,13 @@ class Detector:
     @torch.no_grad()
     def examine(
         self, image_rgb: Array, depth: ReadDepth | None = None, through: Describer | None = None
-    ) -> Verdicts:
+    ) -> ScoredBoxes:
         """`depth` is read only if some object's size is known. If it is bad, it says nothing.
 
         The networks are asked `through` whatever may know their answer already.
         """
         if not self.model.labels:
-            return Verdicts(Detections.empty(), np.zeros((0, 0)), {}, {})
+            return ScoredBoxes(Detections.empty(), np.zeros((0, 0)), {}, {})
         evidence = self._evidence(image_rgb, through or self.networks)
         verdicts = self._verdicts(self.second_look(*evidence, *image_rgb.shape[:2]))
         if depth is not None and self._sizes:
@@ -109,19 +111,22 @@ class Detector:
         boxes_xyxy, chances, cropped = parcel.opened().values()
         return listed, boxes_xyxy[cropped > 0], boxes_xyxy[chances > LIKELY]
 
-    def _verdicts(self, parcel: Parcel) -> Verdicts:
+    def _verdicts(self, parcel: Parcel) -> ScoredBoxes:
         columns = parcel.opened()
         real = columns["real"] > 0
         found = {name: column[real] for name, column in columns.items()}
         labels = [self.model.labels[int(index)] for index in found["classes"].tolist()]
         detections = Detections.of(found["boxes_xyxy"], labels, found["scores"])
-        signals, terms = named_under("signal", found), named_under("term", found)
-        return Verdicts(detections, found["features"], signals, terms)
+        signals = named_under("signal", found)
+        terms = named_under("term", found)
+        return ScoredBoxes(detections, found["features"], signals, terms)
 
     @torch.no_grad()
     def _try_out(self) -> None:
         """Runs every class once, so that a model whose parts do not fit is refused on arrival."""
-        judge, count, device = self._judge, len(self.model.labels), self.networks.device
+        judge = self._judge
+        count = len(self.model.labels)
+        device = self.networks.device
         classes = torch.arange(count + 1, device=device) % count  # one row would hide broadcasting
         features = torch.zeros(len(classes), self.networks.layout.channels, device=device)
         shapes = (
@@ -140,14 +145,15 @@ class Detector:
         self._verdicts(_second_look(judge, regions, listed, crops, height=9, width=9))
 
 
-def _first_look(judge: Judge, regions: Regions) -> tuple[Shortlist, Parcel]:
+def _first_look(judge: Scorer, regions: Regions) -> tuple[Shortlist, Parcel]:
     listed = judge.shortlist(regions)
-    boxes_xyxy, chances = regions.boxes_xyxy[listed.rows], listed.chances.amax(dim=1)
+    boxes_xyxy = regions.boxes_xyxy[listed.rows]
+    chances = listed.chances.amax(dim=1)
     return listed, Parcel.of(boxes_xyxy=boxes_xyxy, chances=chances, cropped=listed.cropped)
 
 
 def _second_look(
-    judge: Judge, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
+    judge: Scorer, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
 ) -> Parcel:
     found, scores, terms = judge.verdicts(judge.candidates(regions, listed, crops, height, width))
     return Parcel.of(

@@ -6,7 +6,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,9 @@ class Parcel:
 
     def opened(self) -> dict[str, Array]:
         """This waits for the device."""
-        values, columns = self.values.cpu().numpy(), {}
+        values = self.values.cpu().numpy()
+        columns = {}
         for name, shape in self.shapes.items():
-            columns[name], values = values[: prod(shape)].reshape(shape), values[prod(shape) :]
+            columns[name] = values[: prod(shape)].reshape(shape)
+            values = values[prod(shape) :]
         return columns

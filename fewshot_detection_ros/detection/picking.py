@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import log_expit
 
-from fewshot_detection_ros.boxes import Array, areas, centres, clip
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array, areas, centres, clip
+from fewshot_detection_ros.core.errors import FewshotError
 
 if TYPE_CHECKING:  # it brings torch
     from fewshot_detection_ros.perception.networks import Networks

@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, iou
-from fewshot_detection_ros.detection.postprocessing import SAME_OBJECT
-from fewshot_detection_ros.detection.verdicts import Verdicts
+from fewshot_detection_ros.core.boxes import Array, iou
+from fewshot_detection_ros.detection.candidates import SAME_OBJECT
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.depth.sizes import Size, size_of
 
 FEWEST_VIEWS = 3
-SLACK, SPREAD = 0.08, 0.06  # of a size's logarithm: boxes are this loose, and beyond it fall off so
+SLACK = 0.08  # of a size's logarithm: boxes are this loose, and beyond it fall off so
+SPREAD = 0.06
 FLOOR = 0.003  # the least likelihood
 DOUBT = 0.05  # the least chance that it is a copy, however right it looks
 FLAT = 0.5  # of the taught relief, under which a box and its surroundings are one surface
@@ -47,25 +48,29 @@ def sizes_taught_m(lessons: Iterable[StoredLesson], labels: Sequence[str]) -> Ar
 
 
 @dataclass(frozen=True, eq=False)
-class SizeJudge:
+class SizeCheck:
     labels: Sequence[str]
     table_m: Array  # from `sizes_taught_m`
     look_alikes: Array  # (labels, labels) bool
 
-    def weighed(self, verdicts: Verdicts, depth: DepthMap, shape: tuple[int, ...]) -> Verdicts:
-        found = verdicts.detections
-        labels, scores, diagonals_m = found.labels.copy(), found.scores.copy(), np.zeros(len(found))
+    def weighed(self, scored: ScoredBoxes, depth: DepthMap, shape: tuple[int, ...]) -> ScoredBoxes:
+        found = scored.detections
+        labels = found.labels.copy()
+        scores = found.scores.copy()
+        diagonals_m = np.zeros(len(found))
         likely = range((found.scores > WORTH_MEASURING).sum())  # they come first
-        overlaps, fits = iou(found.boxes_xyxy, found.boxes_xyxy), np.ones(len(found), np.float32)
+        overlaps = iou(found.boxes_xyxy, found.boxes_xyxy)
+        fits = np.ones(len(found), np.float32)
         for row in likely:
             size = size_of(found.boxes_xyxy[row], depth, shape)
             labels[row], fits[row] = self._best_fit(labels[row], size)
             diagonals_m[row] = np.nan_to_num(size.least_m)
             now_one = (labels[:row] == labels[row]) & (found.labels[:row] != found.labels[row])
             for first in np.flatnonzero(now_one & (overlaps[row, :row] > SAME_OBJECT))[:1]:
-                scores[first], scores[row] = min(scores[first] + scores[row], 1), 0
+                scores[first] = min(scores[first] + scores[row], 1)
+                scores[row] = 0
         scores *= fits / (fits + (1 - fits) * np.maximum(1 - scores, DOUBT))
-        return verdicts.revised(replace(found, labels=labels, scores=scores), "size", diagonals_m)
+        return scored.revised(replace(found, labels=labels, scores=scores), "size", diagonals_m)
 
     def _best_fit(self, label: str, seen: Size) -> tuple[str, float]:
         own = self.labels.index(label)

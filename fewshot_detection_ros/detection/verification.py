@@ -12,17 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensors import Rows, dots
 from fewshot_detection_ros.detection.calibration import Signals
 from fewshot_detection_ros.heads.falkon.metric import Metric
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.products import dots
-from fewshot_detection_ros.rows import Rows
 
 R = TypeVar("R", bound=Rows)
 
-OTHER_ROOM, SAME_ROOM = 0.8, 0.95  # cosines between two scenes
-OTHER_THING, SAME_THING = 0.85, 0.95  # cosines between two forms
+OTHER_ROOM = 0.8  # cosines between two scenes
+SAME_ROOM = 0.95
+OTHER_SHAPE = 0.85  # cosines between two forms
+SAME_SHAPE = 0.95
 OTHER_LIGHT = 0.25  # the distance between two tints; daylight and a lamp lie about so far apart
 COLOUR_NOISE = 0.03  # the mismatch that is left between two pictures of one surface
 SAME_COLOUR = 0.7  # of the usual match: what is left of it in any ordinary light
@@ -30,7 +31,7 @@ RELATED = 0.55  # the cosine between two crops, under which a correction says no
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Looks(Rows):
+class Appearances(Rows):
     """Regions, each taken as one class, and how they look."""
 
     classes: Tensor
@@ -66,22 +67,23 @@ class Verifier:
 
     metric: Metric
     classifier: KernelModel
-    taught: Looks
+    taught: Appearances
     corrected: Corrected
     objects: Objects
     with_bank: Tensor  # () without one, it is good for nothing but corrections
 
-    def can_tell(self, classes: Tensor, forms: Tensor) -> Tensor:
+    def applies(self, classes: Tensor, forms: Tensor) -> Tensor:
         """(N, names) whether a crop of each of N regions could change the answer on each name."""
         was_corrected = (classes[..., None] == self.corrected.classes).any(dim=2)
         return was_corrected | (self._trust(classes, self._nearest_view(classes, forms)) > 0)
 
     def look_alikes(self) -> Tensor:
         """(classes, classes) whether most views of one have the other's form and colours."""
-        taught, count = self.taught, len(self.objects.views)
+        taught = self.taught
+        count = len(self.objects.views)
         members = functional.one_hot(taught.classes, count).float()
         least_match = SAME_COLOUR * self.objects.colour_matches[taught.classes, None]
-        same_form = taught.forms @ taught.forms.T > OTHER_THING
+        same_form = taught.forms @ taught.forms.T > OTHER_SHAPE
         same = same_form & (taught.colours @ taught.colours.T > least_match)
         matched = members.T @ (same.float() @ members > 0).float()
         return matched > members.sum(dim=0)[:, None] / 2
@@ -93,11 +95,13 @@ class Verifier:
 
     def _trust(self, classes: Tensor, nearest_view: Tensor) -> Tensor:
         """How far the second look counts. In a category, only for the very things taught."""
-        same_thing = ramp(nearest_view, OTHER_THING, SAME_THING)
+        same_thing = ramp(nearest_view, OTHER_SHAPE, SAME_SHAPE)
         return self.objects.specificities[classes].maximum(same_thing) * self.with_bank
 
-    def signals(self, seen: Looks) -> Signals:
-        taught, classes, crops = self.taught, seen.classes, self.metric(seen.crops)
+    def signals(self, seen: Appearances) -> Signals:
+        taught = self.taught
+        classes = seen.classes
+        crops = self.metric(seen.crops)
 
         def nearest_taught(similarities: Tensor) -> Tensor:
             return _largest(similarities, classes[:, None] == taught.classes)
@@ -107,7 +111,8 @@ class Verifier:
         same_light = nearest_taught(1 - torch.cdist(seen.tints, taught.tints) / OTHER_LIGHT)
         match = nearest_taught(seen.colours @ taught.colours.T)
         usual_match = self.objects.colour_matches[classes]
-        mismatch, usual_mismatch = 1 + COLOUR_NOISE - match, 1 + COLOUR_NOISE - usual_match
+        mismatch = 1 + COLOUR_NOISE - match
+        usual_mismatch = 1 + COLOUR_NOISE - usual_match
         # In another room or another light, any colour may look a little different.
         comparable = ramp(same_room, OTHER_ROOM, SAME_ROOM) * same_light
         colour_change = comparable * (mismatch / usual_mismatch).log()
@@ -141,7 +146,7 @@ class Verifier:
         return cls(
             metric=Metric.from_tensors(stored),
             classifier=KernelModel.from_tensors(stored),
-            taught=table(Looks, "taught"),
+            taught=table(Appearances, "taught"),
             corrected=table(Corrected, "corrected"),
             objects=table(Objects, "objects"),
             with_bank=stored["with_bank"].view(()),

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.doctor import Finding, Level
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.sources.bags.camera import RecordedCamera
 from fewshot_detection_ros.sources.bags.topics import BagTopics, TopicFinder
@@ -45,7 +45,8 @@ def camera(survey: "Survey", topics: BagTopics, seconds: float) -> Iterator[Find
 
 
 def _stream(survey: "Survey", role: str, topic: str, seconds: float) -> Iterator[Finding]:
-    message, rate_hz = survey.latest(topic), len(survey.stamps_ns[topic]) / seconds
+    message = survey.latest(topic)
+    rate_hz = len(survey.stamps_ns[topic]) / seconds
     decoders = {"depth": encodings.depth_m, "disparity": encodings.disparity_depth_m}
     try:
         height, width = decoders.get(role, encodings.image_rgb)(message).shape[:2]
@@ -69,11 +70,13 @@ def _distance(
             "warning", "depth", "there is none, so lessons go by colour alone, with no 3D"
         )
         return
-    (image_topic, other_topic), rig = streams.values(), found.rig
+    (image_topic, other_topic) = streams.values()
+    rig = found.rig
     if rig.camera is None:
         yield Finding("warning", "camera_info", "there is no calibration, which 3D needs")
 
-    pairer, pairs = Pairer[int, int](), 0
+    pairer = Pairer[int, int]()
+    pairs = 0
     arrivals = sorted((s, topic) for topic in streams.values() for s in survey.stamps_ns[topic])
     for stamp_ns, topic in arrivals:
         add = pairer.add_first if topic == image_topic else pairer.add_second

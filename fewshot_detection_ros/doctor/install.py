@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from importlib import import_module
 
 import fewshot_detection_ros
+from fewshot_detection_ros.core.errors import FewshotError, first_line
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.doctor import Finding
-from fewshot_detection_ros.errors import FewshotError, first_line
 from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.settings import NetworkSettings
 
 LIBRARIES = ("numpy", "torch", "cv2", "transformers", "onnxruntime", "sklearn")
 ROS_MODULES = ("rclpy", "vision_msgs.msg", "tf2_msgs.msg", "fewshot_detection_ros.srv")
@@ -51,7 +51,7 @@ def ros() -> Iterator[Finding]:
 
 
 def device(settings: NetworkSettings) -> Iterator[Finding]:
-    from fewshot_detection_ros.perception.networks.gpu import gpu_fault
+    from fewshot_detection_ros.perception.networks.hardware import gpu_fault
     from fewshot_detection_ros.perception.networks.runtime import Runtime
 
     try:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.evaluation.matching import MIN_IOU, Boxes
 from fewshot_detection_ros.evaluation.metrics import mask_precisions
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.sources.frames import Frame
 
 if TYPE_CHECKING:  # it brings torch
     from fewshot_detection_ros.perception.networks.sam import Segmenter
@@ -27,7 +27,8 @@ class MaskFigures:
 
 class MaskScores:
     def __init__(self, segmenter: "Segmenter", labels: tuple[str, ...]) -> None:
-        self._segmenter, self._labels = segmenter, labels
+        self._segmenter = segmenter
+        self._labels = labels
         self._truths: list[Boxes] = []
         self._found: list[Detections] = []
         self._overlaps: list[float] = []

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, iou, share_inside
+from fewshot_detection_ros.core.boxes import Array, Detections, iou, share_inside
 
 MIN_IOU = 0.5
 

@@ -12,7 +12,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.evaluation.matching import Boxes, Truth, match
 
 
@@ -104,7 +104,8 @@ def _curves(pictures: list[_Picture], counts: dict[str, int]) -> dict[str, Curve
 def _coco_precision(pictures: list[_Picture], labels: list[str], kind: str = "bbox") -> Array:
     """(10 IoU thresholds, 101 recalls, labels), from pycocotools."""
     categories = {label: index for index, label in enumerate(labels)}
-    true, detected = [], []
+    true = []
+    detected = []
     for image_id, picture in enumerate(pictures):
         shape = picture.found.picture_shape if kind == "segm" else None
         true += _annotations(picture.objects, image_id, categories, shape)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.evaluation.matching import MIN_IOU, Match
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.sources.frames import Frame
 
 KEPT = 12
 KEPT_PER_LABEL = 4  # so that one hard object does not hide the others
@@ -74,7 +74,8 @@ def _lying_on(box_xyxy: Array, boxes: Detections) -> Detections:
 def _crop(frame: Frame, box_xyxy: Array) -> tuple[str, list[int], bytes, tuple[float, ...]]:
     """A window about twice the box's size, inside the picture where there is room."""
     picture = np.array(frame.image_rgb.shape[1::-1])
-    corners, crop = box_xyxy.reshape(2, 2), np.array(CROP_SIZE)
+    corners = box_xyxy.reshape(2, 2)
+    crop = np.array(CROP_SIZE)
     zoom = np.clip(np.max(2 * (corners[1] - corners[0]) / crop), 0.3, max(picture / crop))
     window = np.ceil(zoom * crop).astype(int)
     centred = np.clip(corners.mean(axis=0) - window / 2, 0, picture - window)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import Truth, match_outside_crowds
 
 BINS = 10
@@ -33,7 +33,8 @@ class Reliability:
 
     def bins(self) -> list[Bin]:
         """Those that have a box, from the lowest scores up."""
-        scores, hits = np.array(self.scores), np.array(self.hits)
+        scores = np.array(self.scores)
+        hits = np.array(self.hits)
         numbers = np.minimum(scores * BINS, BINS - 1).astype(int)
         members = (numbers == number for number in np.unique(numbers))
         return [Bin(int(m.sum()), float(scores[m].mean()), float(hits[m].mean())) for m in members]

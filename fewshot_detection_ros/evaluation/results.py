@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.evaluation.masks import MaskFigures
 from fewshot_detection_ros.evaluation.metrics import AveragePrecisions
 from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
@@ -67,7 +67,8 @@ class Evaluation:
 
     @property
     def rows(self) -> list[Row]:
-        precisions, tally = self.precisions, self.tally
+        precisions = self.precisions
+        tally = self.tally
         return [
             Row(
                 label,

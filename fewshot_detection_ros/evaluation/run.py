@@ -11,25 +11,9 @@ from time import perf_counter
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.detection.sequence import FrameByFrame
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.evaluation.masks import MaskScores
-from fewshot_detection_ros.evaluation.matching import Boxes
-from fewshot_detection_ros.evaluation.metrics import average_precisions
-from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
-from fewshot_detection_ros.evaluation.reliability import Reliability
-from fewshot_detection_ros.evaluation.results import Evaluation
-from fewshot_detection_ros.evaluation.tally import Tally
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
-from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.ahead import ReadAhead
-from fewshot_detection_ros.perception.shared import shared_segmenter
-from fewshot_detection_ros.settings import (
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import (
     DetectionSettings,
     HeadSettings,
     LearningSettings,
@@ -37,8 +21,24 @@ from fewshot_detection_ros.settings import (
     NetworkSettings,
     TrackingSettings,
 )
+from fewshot_detection_ros.detection.detector import Detector
+from fewshot_detection_ros.evaluation.masks import MaskScores
+from fewshot_detection_ros.evaluation.matching import Boxes
+from fewshot_detection_ros.evaluation.metrics import average_precisions
+from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
+from fewshot_detection_ros.evaluation.reliability import Reliability
+from fewshot_detection_ros.evaluation.results import Evaluation
+from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.ahead import ReadAhead
+from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
+from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.streaming.sequence import FrameByFrame
 from fewshot_detection_ros.teaching.files import Lessons, give, lessons_in, truth_in
 from fewshot_detection_ros.teaching.handler import RequestHandler
 from fewshot_detection_ros.training.learner import Learner
@@ -97,12 +97,14 @@ def evaluate(
     scores = _Scores(model, detection, set(taught), mask_scores)
     # A tracker carries what a robot would report; otherwise every box counts towards precision.
     lowest = detection if tracking.track else DetectionSettings(threshold=0)
-    detector, ahead = Detector(networks, model), ReadAhead(networks)
+    detector = Detector(networks, model)
+    ahead = ReadAhead(networks)
 
     def detect(image_rgb: Array, depth: ReadDepth | None) -> Detections:
         return detector.examine(image_rgb, depth, ahead).detections.reaching(lowest.threshold_of)
 
-    sequence, tested = FrameByFrame(detect, tracking), progress(frames, "Testing")
+    sequence = FrameByFrame(detect, tracking)
+    tested = progress(frames, "Testing")
     for frame in tested if tracking.track else ahead.over(tested, lambda frame: frame.image_rgb):
         scores.add(frame, sequence)
     if scores.also_taught:
@@ -159,10 +161,13 @@ class _Scores:
         taught: set[bytes],
         masks: MaskScores | None,
     ) -> None:
-        self._detection, self._taught, self._masks = detection, taught, masks
+        self._detection = detection
+        self._taught = taught
+        self._masks = masks
         self.truths: list[Boxes] = []
         self.found: list[Detections] = []
-        self.tally, self.reliability = Tally(), Reliability()
+        self.tally = Tally()
+        self.reliability = Reliability()
         self.mistakes = WorstMistakes(model.labels)
         self.also_taught = 0
         self.detecting_s = 0.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.evaluation.matching import MIN_IOU, Match, Truth, match_outside_crowds
 
 
@@ -57,7 +57,8 @@ class Tally:
         overlaps *= false_alarms.labels[:, None] != missed.labels
         unanswered = np.ones(len(missed), bool)
         for row in np.argsort(-false_alarms.scores, kind="stable"):
-            candidates, was = overlaps[row] * unanswered, None
+            candidates = overlaps[row] * unanswered
+            was = None
             if candidates.max(initial=0) >= MIN_IOU:
                 unanswered[candidates.argmax()] = False
                 was = missed.labels[candidates.argmax()]

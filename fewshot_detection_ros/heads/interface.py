@@ -6,9 +6,9 @@ from typing import Protocol, TypeVar
 
 from torch import Tensor
 
+from fewshot_detection_ros.core.settings import HeadSettings
+from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.perception.features import Layout
-from fewshot_detection_ros.rows import Rows
-from fewshot_detection_ros.settings import HeadSettings
 
 R = TypeVar("R", bound="RankedRegions")
 

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.contents import Contents, DamagedError
 from fewshot_detection_ros.memory.database import FILE_NAME, Memory

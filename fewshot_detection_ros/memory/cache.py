@@ -38,14 +38,16 @@ class Cache:
             stored = path.read_bytes()
         except OSError:
             return self._unwritten.get(path)
-        data, checksum = stored[:-4], stored[-4:]
+        data = stored[:-4]
+        checksum = stored[-4:]
         if checksum != _checksum(data, name):
             log.warning("computing the damaged %s again", path)
             return self._unwritten.get(path)
         return data
 
     def put(self, name: str, data: bytes) -> None:
-        path, partial = self.folder / name, self.folder / f"{uuid.uuid4().hex}.features"
+        path = self.folder / name
+        partial = self.folder / f"{uuid.uuid4().hex}.features"
         self._in_use.add(path)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)

@@ -5,16 +5,28 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.drawing import FONT, INK, PAPER, Colour, Outline, close_up, colour_of
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.drawing import (
+    FONT,
+    INK,
+    PAPER,
+    Colour,
+    Outline,
+    close_up,
+    colour_of,
+)
 from fewshot_detection_ros.memory import catalogue, jpeg
 from fewshot_detection_ros.memory.contents import Contents
 from fewshot_detection_ros.memory.history import Usage
 from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson
 
-COLUMNS, SIDE, LINE, GAP = 8, 160, 22, 6  # the last three in pixels
+COLUMNS = 8  # the last three in pixels
+SIDE = 160
+LINE = 22
+GAP = 6
 WIDTH = COLUMNS * (SIDE + GAP) + GAP
-MOST_FRAMES, MOST_LESSONS = 800, 100  # on one sheet
+MOST_FRAMES = 800  # on one sheet
+MOST_LESSONS = 100
 FAINT: Colour = (150, 150, 150)
 ALARM: Colour = (255, 120, 110)
 

@@ -9,8 +9,8 @@ import sqlite3
 from functools import cache, cached_property
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import named
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import named
 from fewshot_detection_ros.memory.history import History
 from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson, digest_of
 
@@ -26,7 +26,8 @@ class Contents:
     """The memory, inside one transaction."""
 
     def __init__(self, database: sqlite3.Connection, path: Path) -> None:
-        self._run, self._path = database.execute, path
+        self._run = database.execute
+        self._path = path
 
     def create(self) -> None:
         for table in TABLES:

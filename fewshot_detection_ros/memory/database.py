@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.contents import Contents, DamagedError
 from fewshot_detection_ros.memory.history import History
 from fewshot_detection_ros.memory.migrations import FORMAT_VERSION, migrate

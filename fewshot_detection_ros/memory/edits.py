@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import iou
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import MAX_OBJECTS, clean_label, counted, named
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import MAX_OBJECTS, clean_label, counted, named
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.memory.history import History
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, StoredLesson
-from fewshot_detection_ros.settings import HeadSettings
 
 REPEATED = "already taught"
 
@@ -106,7 +106,8 @@ def forget(history: History, label: str) -> Edited:
 
 def rename(history: History, old: str, new: str) -> Edited:
     """The model stays as it is, under the new name."""
-    old, new = history.known(old), clean_label(new)
+    old = history.known(old)
+    new = clean_label(new)
     if new in history.objects:
         raise FewshotError(
             f"there is already an object called {named([new])}; to make the two one, merge them"
@@ -122,7 +123,8 @@ def rename(history: History, old: str, new: str) -> Edited:
 
 def join(history: History, old: str, new: str) -> Edited:
     """Two names for one object become one."""
-    old, new = history.known(old), history.known(new)
+    old = history.known(old)
+    new = history.known(new)
     if old == new:
         raise FewshotError(f"{named([old])} cannot be merged with itself")
 
@@ -138,10 +140,12 @@ def join(history: History, old: str, new: str) -> Edited:
 def remove(history: History, lesson_id: int, number: int | None, erase: bool = False) -> Edited:
     """Takes out a lesson, or one frame of it. `erase` leaves nothing to undo."""
     lesson = history.lesson(lesson_id)
-    what, left = f"{lesson.kind} {lesson.id}", tuple[StoredFrame, ...]()
+    what = f"{lesson.kind} {lesson.id}"
+    left = tuple[StoredFrame, ...]()
     if number is not None:
         gone = lesson.frame(number)
-        what, left = f"frame {number} of {what}", tuple(f for f in lesson.frames if f is not gone)
+        what = f"frame {number} of {what}"
+        left = tuple(f for f in lesson.frames if f is not gone)
     after = _replacing(history, replace(lesson, frames=left), f"removing {what}")
     message = f"{'Erased' if erase else 'Removed'} {what}."
     if lost := [label for label in history.objects if label not in after.objects]:
@@ -159,7 +163,8 @@ def rebox(
 ) -> Edited:
     """Puts a box in the place of that one of the frame's, or else of the one it overlaps most."""
     lesson = history.lesson(lesson_id)
-    frame, what = lesson.frame(number), f"frame {number} of {lesson.kind} {lesson.id}"
+    frame = lesson.frame(number)
+    what = f"frame {number} of {lesson.kind} {lesson.id}"
     if len(frame.shown) <= (which or 0):
         raise FewshotError(f"{what} has no {'such ' if which else ''}box to change")
     overlaps = iou(np.array([xyxy]), frame.objects.boxes_xyxy)[0]

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import named, normal_label
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import named, normal_label
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.memory.lessons import StoredLesson, digest_of, objects_in
-from fewshot_detection_ros.settings import HeadSettings
 
 UNDOABLE = 50  # changes; what an older one took out is erased
 

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 
 OPTIONS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),  # at 90, the features of a small crop already move

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import check_picture_size
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_picture_size
+from fewshot_detection_ros.core.masks import Mask
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, deserialize
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.contents import Contents, DamagedError
 from fewshot_detection_ros.memory.edits import first_history
 from fewshot_detection_ros.memory.history import Recipe
@@ -41,24 +41,29 @@ def _from_format_1(database: sqlite3.Connection, path: Path) -> None:
     contents = Contents(database, path)
     contents.create()
 
-    boxes_of, frames_of = defaultdict(list), defaultdict[int, list[StoredFrame]](list)
+    boxes_of = defaultdict(list)
+    frames_of = defaultdict[int, list[StoredFrame]](list)
     for _, frame, label, ignored, *xyxy in boxes:
         boxes_of[frame].append(StoredBox(label, tuple(xyxy), bool(ignored)))
     for frame, lesson in frames:
         (blob,) = run("SELECT CAST(jpeg AS BLOB) FROM frames WHERE id = ?", [frame]).fetchone()
-        jpeg, crc = blob[:-4], int.from_bytes(blob[-4:], "little")
+        jpeg = blob[:-4]
+        crc = int.from_bytes(blob[-4:], "little")
         digest = digest_of(jpeg if zlib.crc32(jpeg, lesson) == crc else blob)  # damage stays damage
         contents.add_picture(jpeg, digest)
         frames_of[lesson].append(StoredFrame(len(frames_of[lesson]), digest, (*boxes_of[frame],)))
     run("DROP TABLE frames")
 
-    final, undoable, taught = list[StoredLesson](), list[StoredLesson](), set()
+    final = list[StoredLesson]()
+    undoable = list[StoredLesson]()
+    taught = set()
     for number, correction, can_undo in lessons:
         new = StoredLesson(id=number, frames=tuple(frames_of[number]), correction=bool(correction))
         taught.update([] if correction else new.labels)
         absent = () if all(frame.shown for frame in new.frames) else tuple(sorted(taught))
         (undoable if can_undo else final).append(replace(new, absent=absent))
-    history, recipe = first_history(final, undoable), _recipe_in(model)
+    history = first_history(final, undoable)
+    recipe = _recipe_in(model)
     states = tuple(replace(state, recipe=recipe) for state in history.states)
     contents.store(replace(history, states=states, version=version))
 

@@ -9,13 +9,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import normal_label
+from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Head
-from fewshot_detection_ros.limits import normal_label
 from fewshot_detection_ros.memory.history import Recipe
-from fewshot_detection_ros.rows import named_under
 
 MAGIC = b"fewshot3"  # a release whose tensors mean something else changes it, and retrains
 DIGEST_BYTES = 32
@@ -63,7 +63,9 @@ class Model:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
         start = len(MAGIC) + DIGEST_BYTES
-        magic, digest, body = data[: len(MAGIC)], data[len(MAGIC) : start], data[start:]
+        magic = data[: len(MAGIC)]
+        digest = data[len(MAGIC) : start]
+        body = data[start:]
         if magic[:-1] != MAGIC[:-1] or digest != hashlib.sha256(body).digest():
             raise FewshotError("the model is damaged: its checksum does not match")
         try:

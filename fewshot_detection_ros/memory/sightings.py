@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, as_json
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array, Detections, as_json
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
 
 SURE = 0.9  # a score above this, or as far below the middle, leaves nothing to ask
@@ -61,9 +61,11 @@ class SightingQueue:
         if not most or not len(doubtful):
             return
         with self._opened(create=True) as database:
-            picture, now = b"", datetime.now().astimezone().isoformat(timespec="seconds")
+            picture = b""
+            now = datetime.now().astimezone().isoformat(timespec="seconds")
             for row in doubtful:
-                label, score = found.labels[row], float(found.scores[row])
+                label = found.labels[row]
+                score = float(found.scores[row])
                 if _has_room(database, score, most) and _is_new(database, label, features[row]):
                     picture = picture or jpeg.encode(image_rgb)
                     feature = features[row].astype("<f2").tobytes()

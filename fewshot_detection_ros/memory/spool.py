@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import check_lesson_length
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_lesson_length
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, digest_of, stored_boxes
 
 SPOOLED_BYTES = 64 << 20
@@ -64,7 +64,8 @@ class Spool:
         """Takes in one whole lesson."""
         frames: list[StoredFrame] = []
         for view in views:
-            picture, boxes = self.append(view), stored_boxes(view.objects, view.ignored)
+            picture = self.append(view)
+            boxes = stored_boxes(view.objects, view.ignored)
             self._frame_rows.setdefault((picture, boxes), len(self) - 1)
             frames.append(StoredFrame(len(frames), picture, boxes))
             check_lesson_length(len(frames))

@@ -8,7 +8,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 
 
 def camera_options(first: Node, cameras: str, memory: str) -> Iterator[dict[str, Any]]:
@@ -31,7 +31,8 @@ def camera_options(first: Node, cameras: str, memory: str) -> Iterator[dict[str,
 
 def _without_relative_rules(arguments: list[str]) -> list[str]:
     """`image:=...` is the first camera's. Another's topics are remapped by their full names."""
-    kept, words = [], iter(arguments)
+    kept = []
+    words = iter(arguments)
     for word in words:
         if word not in ("-r", "--remap"):
             kept.append(word)

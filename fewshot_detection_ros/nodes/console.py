@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from fewshot_detection_ros.console.audience import Audience
+from fewshot_detection_ros.console.browsers import Browsers
 from fewshot_detection_ros.console.hearing import Hearing
 from fewshot_detection_ros.console.routes import console_app
 from fewshot_detection_ros.console.server import Server
+from fewshot_detection_ros.core.settings import ConsoleSettings, DeviceSettings
 from fewshot_detection_ros.nodes.managed import ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.remote.robot import RemoteRobot
 from fewshot_detection_ros.nodes.running import run
-from fewshot_detection_ros.settings import ConsoleSettings, DeviceSettings
 
 
 class ConsoleNode(ManagedNode):
@@ -22,8 +22,9 @@ class ConsoleNode(ManagedNode):
     def configure(self) -> None:
         self.server = Server(self._console)
         self.resources.callback(self.server.close)
-        audience, hearing = Audience(), Hearing(self._console.speech_network, self._device)
-        app = console_app(RemoteRobot(self, audience), audience, hearing)
+        browsers = Browsers()
+        hearing = Hearing(self._console.speech_network, self._device)
+        app = console_app(RemoteRobot(self, browsers), browsers, hearing)
         self.resources.enter_context(self.server.serving(app))
         # Not logged: /rosout would hand the token to the whole network, and keep it on disk.
         print(self.server.invitation(), flush=True)

@@ -18,7 +18,7 @@ from vision_msgs.msg import (
     ObjectHypothesisWithPose,
 )
 
-from fewshot_detection_ros.boxes import NO_TRACK, Array, Detections
+from fewshot_detection_ros.core.boxes import NO_TRACK, Array, Detections
 
 
 def header_message(stamp_ns: int, frame_id: str) -> Header:
@@ -54,7 +54,8 @@ def jpeg_message(jpeg: bytes) -> CompressedImage:
 def box_message(box_xyxy: Iterable[float]) -> BoundingBox2D:
     x1, y1, x2, y2 = map(float, box_xyxy)
     box = BoundingBox2D(size_x=x2 - x1, size_y=y2 - y1)
-    box.center.position.x, box.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
+    box.center.position.x = (x1 + x2) / 2
+    box.center.position.y = (y1 + y2) / 2
     return box
 
 

@@ -15,7 +15,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, VisionInfo
 
-from fewshot_detection_ros.boxes import Array, Detections
+from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.msg import LearnerStatus
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST
@@ -112,7 +112,10 @@ def demo_teacher(
 
 
 def _camera_info(camera: Camera, baseline_m: float, offset_px: float) -> CameraInfo:
-    fx, fy, cx, cy = camera.fx, camera.fy, camera.cx + offset_px, camera.cy
+    fx = camera.fx
+    fy = camera.fy
+    cx = camera.cx + offset_px
+    cy = camera.cy
     return CameraInfo(
         width=camera.width,
         height=camera.height,

@@ -14,7 +14,7 @@ from tf2_msgs.msg import TFMessage
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
-from fewshot_detection_ros.sources.topic_names import without_transport
+from fewshot_detection_ros.sources.messages import without_transport
 
 TRANSFORMS = QoSProfile(depth=100)
 STATIC_TRANSFORMS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -31,7 +31,8 @@ class DepthInput:
         on_depth: Callable[[PendingDepth], None],
     ) -> None:
         self.rig = DepthRig(stereo=source == "stereo")
-        self._node, self._on_depth = node, on_depth
+        self._node = node
+        self._on_depth = on_depth
         self._follows_tf = False
         self.calibrations = [self._calibration("camera_info")]
         if source == "stereo":
@@ -57,7 +58,8 @@ class DepthInput:
             self._node.input(TFMessage, "/tf", self._adder("/tf"), TRANSFORMS)
             self._node.input(TFMessage, "/tf_static", self._adder("/tf_static"), STATIC_TRANSFORMS)
             back = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1))
-            clock, clear = self._node.get_clock(), self.rig.transforms.clear
+            clock = self._node.get_clock()
+            clear = self.rig.transforms.clear
             jumps = clock.create_jump_callback(back, post_callback=lambda _: clear())  # as tf2 does
             self._node.resources.callback(jumps.unregister)
 

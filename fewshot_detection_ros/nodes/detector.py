@@ -10,13 +10,17 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass, VisionInfo
 
 from fewshot_detection_ros import msg
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.live import NOTHING_TAUGHT, LiveDetector, Wishes
-from fewshot_detection_ros.detection.masking import LazyMasks
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.drawing import annotate
+from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError
+from fewshot_detection_ros.core.settings import (
+    DetectionSettings,
+    MaskSettings,
+    MemorySettings,
+    NetworkSettings,
+    ReviewSettings,
+)
 from fewshot_detection_ros.detection.picking import pick
-from fewshot_detection_ros.detection.scheduler import CameraFrame
-from fewshot_detection_ros.drawing import annotate
-from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.nodes.cameras import camera_options
 from fewshot_detection_ros.nodes.conversions import (
@@ -38,15 +42,11 @@ from fewshot_detection_ros.nodes.settings import (
 )
 from fewshot_detection_ros.nodes.spatial import SpatialOutput
 from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.settings import (
-    DetectionSettings,
-    MaskSettings,
-    MemorySettings,
-    NetworkSettings,
-    ReviewSettings,
-)
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.srv import Detect, Pick
+from fewshot_detection_ros.streaming.live import NOTHING_TAUGHT, DetectOptions, LiveDetector
+from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.streaming.scheduler import CameraFrame
 
 if TYPE_CHECKING:
     from fewshot_detection_ros.detection.detector import Detector
@@ -96,7 +96,7 @@ class DetectorNode(ManagedNode):
             networks,
             LazyMasks(self._mask_settings, self._network_settings),
             self._queue,
-            self._wishes,
+            self._options,
             self._answer,
             self.complain,
             self._output.tracking,
@@ -119,7 +119,8 @@ class DetectorNode(ManagedNode):
     def tick(self) -> None:
         if self._waiting_model:
             self._on_model(self._waiting_model)
-        deferred, self._deferred = self._deferred, None
+        deferred = self._deferred
+        self._deferred = None
         if deferred and (self._wanted() or self._keeps_watch()):
             try:
                 self._add(deferred)
@@ -146,11 +147,12 @@ class DetectorNode(ManagedNode):
             self.health.refuse(f"{error}; trying again every second")
             return
         self._announce(detector)
-        self._spatial.whereabouts.keep_only(detector.model.labels)
+        self._spatial.last_seen.keep_only(detector.model.labels)
         self.get_logger().info(f"model {detector.model.version} is in use")
 
     def _announce(self, detector: "Detector") -> None:
-        model, header = detector.model, Header(stamp=self.get_clock().now().to_msg())
+        model = detector.model
+        header = Header(stamp=self.get_clock().now().to_msg())
         classes = [
             VisionClass(class_id=n, class_name=label) for n, label in enumerate(model.labels)
         ]
@@ -191,7 +193,8 @@ class DetectorNode(ManagedNode):
             self._deferred = image
 
     def _decoded(self, image: Any) -> CameraFrame:
-        received_at, depth = time.monotonic(), partial(self._spatial.depth_of, image.header)
+        received_at = time.monotonic()
+        depth = partial(self._spatial.depth_of, image.header)
         image_rgb = encodings.image_rgb(image, self._white)
         return CameraFrame(image.header, image_rgb, received_at, depth)
 
@@ -201,9 +204,9 @@ class DetectorNode(ManagedNode):
             raise FewshotError(NOTHING_TAUGHT if detector else self._models.why_silent())
         return detector
 
-    def _wishes(self) -> Wishes:
+    def _options(self) -> DetectOptions:
         masks = bool(self._masks.get_subscription_count()) or self._spatial.wants_masks
-        return Wishes(self._detection, self.get_parameter("keep_doubtful").value, masks)
+        return DetectOptions(self._detection, self.get_parameter("keep_doubtful").value, masks)
 
     def _look(self, image: Any) -> tuple[CameraFrame, Detections]:
         frame = self._decoded(image)
@@ -225,7 +228,8 @@ class DetectorNode(ManagedNode):
     async def _on_detect(self, request: Detect.Request) -> dict[str, Any]:
         is_own = request.threshold < 0
         detection = self._detection if is_own else DetectionSettings(request.threshold)
-        image_rgb, detector = encodings.image_rgb(request.image), self._ready()
+        image_rgb = encodings.image_rgb(request.image)
+        detector = self._ready()
         work = self._requests.submit(self._live.found_by, detector, image_rgb, detection)
         found = await self.result_of(work)
         return {
@@ -234,7 +238,8 @@ class DetectorNode(ManagedNode):
         }
 
     async def _on_pick(self, request: Pick.Request) -> dict[str, Any]:
-        image_rgb, point = encodings.image_rgb(request.image), request.point
+        image_rgb = encodings.image_rgb(request.image)
+        point = request.point
         work = self._requests.submit(pick, self._live.networks, image_rgb, (point.x, point.y))
         return {"box": box_message(await self.result_of(work))}
 

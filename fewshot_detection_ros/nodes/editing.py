@@ -10,7 +10,7 @@ from uuid import uuid4
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.catalogue import FrameEntry, LessonEntry, ObjectEntry
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.edits import Outcome
@@ -54,7 +54,10 @@ class EditingServices:
     """Changes queue behind the lessons. Looking has a thread of its own, and does not wait."""
 
     def __init__(self, node: ManagedNode, memory: Memory, editor: Editor, worker: "Worker") -> None:
-        self._node, self._memory, self._editor, self._worker = node, memory, editor, worker
+        self._node = node
+        self._memory = memory
+        self._editor = editor
+        self._worker = worker
         self._reader = node.resources.enter_context(ThreadPoolExecutor(1, "reader"))
         self._packed: tuple[str, IO[bytes]] = "", BytesIO()  # with its ticket
         node.service(ListObjects, "list_objects", self._list_objects)
@@ -123,7 +126,8 @@ class EditingServices:
         return await self._change(lambda: self._editor.remove(request.lesson, frame, request.erase))
 
     async def _rebox(self, request: Rebox.Request) -> Fields:
-        box_xyxy, label = messages.box_xyxy(request.box), request.label or None
+        box_xyxy = messages.box_xyxy(request.box)
+        label = request.label or None
         which = None if request.which < 0 else request.which
         return await self._change(
             lambda: self._editor.rebox(request.lesson, request.frame, box_xyxy, label, which)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from rclpy.node import Node
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 
 
 @contextmanager

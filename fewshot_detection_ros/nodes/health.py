@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from fewshot_detection_ros.rates import Rates
+from fewshot_detection_ros.core.realtime import Rates
 
 REMEMBERED_S = 10.0  # how long a refusal shows, and how seldom the same one is logged
 
@@ -17,7 +17,8 @@ class Health:
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._rates = Rates()
         self._problems: list[str] = []
-        self._refusal, self._refused_at = "", -REMEMBERED_S
+        self._refusal = ""
+        self._refused_at = -REMEMBERED_S
         self._refusals = 0
 
     def refuse(self, reason: str) -> None:
@@ -25,7 +26,8 @@ class Health:
         self._refusals += 1
         quiet_s = REMEMBERED_S if reason == self._refusal else 0.5
         if time.monotonic() - self._refused_at > quiet_s:
-            self._refusal, self._refused_at = reason, time.monotonic()
+            self._refusal = reason
+            self._refused_at = time.monotonic()
             self._node.get_logger().warning(reason)
 
     def report(

@@ -9,8 +9,8 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.sources.topic_names import is_own_picture
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.sources.messages import is_own_picture
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -47,8 +47,11 @@ class Input:
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self.received = 0
-        self._node, self._kind, self._given_topic = node, kind, topic
-        self._on_message, self._on_refusal = on_message, on_refusal
+        self._node = node
+        self._kind = kind
+        self._given_topic = topic
+        self._on_message = on_message
+        self._on_refusal = on_refusal
         self._heard_at = time.monotonic()
         reliability = self._declare_reliability()
         self._adapts = reliability == "auto" and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL

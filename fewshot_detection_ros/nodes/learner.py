@@ -11,8 +11,15 @@ from std_msgs.msg import String
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
 
 from fewshot_detection_ros.action import Demonstrate
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
+from fewshot_detection_ros.core.settings import (
+    HeadSettings,
+    LearningSettings,
+    NetworkSettings,
+    ReachSettings,
+    SpeechSettings,
+)
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback, Model
 from fewshot_detection_ros.nodes.conversions import box_message, header_message, image_message
@@ -24,13 +31,6 @@ from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import DepthSettings, KeepingSettings, SourceSettings
 from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.settings import (
-    HeadSettings,
-    LearningSettings,
-    NetworkSettings,
-    ReachSettings,
-    SpeechSettings,
-)
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.requests import given_frames
 from fewshot_detection_ros.srv import Correct, Instruct, Locate, Teach
@@ -72,7 +72,8 @@ class LearnerNode(ManagedNode):
             self.get_logger().info(f"working on a copy of {self._memory.folder}")
             self._memory = self._memory.copy_to(scratch)
         networks = shared_networks(self._network_settings)
-        self._device, self._warnings = networks.description, networks.warnings
+        self._device = networks.description
+        self._warnings = networks.warnings
         self._models = self.publisher(Model, "model", LATCHED)
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._teacher_images = self.publisher(Image, "teacher_image", NEWEST)
@@ -138,7 +139,8 @@ class LearnerNode(ManagedNode):
 
     def tick(self) -> None:
         self._worker.catch_up(self.complain)
-        status, images = self._worker.status, self._sources["image"]
+        status = self._worker.status
+        images = self._sources["image"]
         problems = ([images.why_silent()] if images.silent else []) + self._warnings
         if self.count_publishers(self._statuses.topic_name) > 1:
             problems.append("another learner has this name, on another computer or just killed")
@@ -196,7 +198,8 @@ class LearnerNode(ManagedNode):
 
         if goal.is_cancel_requested:
             raise FewshotError("the lesson was cancelled; nothing was stored")
-        command, box = Command("teach", clean_label(goal.request.label)), goal.request.first_box
+        command = Command("teach", clean_label(goal.request.label))
+        box = goal.request.first_box
         first_box = None if box == BoundingBox2D() else messages.box_xyxy(box)
         lesson = self._session.begin(command, goal.request.frames, goal.request.timeout, first_box)
         lesson.listeners.append(report)

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.scheduler import CameraFrame
-from fewshot_detection_ros.detection.whereabouts import Located, in_words
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label, named
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label, named
 from fewshot_detection_ros.nodes import solids
 from fewshot_detection_ros.nodes.conversions import header_message
 from fewshot_detection_ros.nodes.inputs import Input
@@ -20,6 +18,8 @@ from fewshot_detection_ros.nodes.managed import ManagedNode
 from fewshot_detection_ros.nodes.spatial import SpatialOutput
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.srv import Locate
+from fewshot_detection_ros.streaming.last_seen import Located, in_words
+from fewshot_detection_ros.streaming.scheduler import CameraFrame
 from fewshot_detection_ros.teaching.commands import Command
 
 TF_PATIENCE_S = 2.0  # at the first request, TF has only just been subscribed to
@@ -38,8 +38,12 @@ class Locator:
         look: Callable[[Any], tuple[CameraFrame, Detections]],
     ) -> None:
         self.was_asked = False
-        self._node, self._spatial, self._images, self._thread = node, spatial, images, thread
-        self._labels, self._look = labels, look
+        self._node = node
+        self._spatial = spatial
+        self._images = images
+        self._thread = thread
+        self._labels = labels
+        self._look = look
         self._transforms = spatial.depth.rig.transforms
         node.service(Locate, "locate", self._on_request)
 
@@ -65,7 +69,7 @@ class Locator:
         objects, without_depth = self._in_view(image, labels, frame_id) if image else ([], {})
         ages_s = {}
         for label in set(labels) - {each.label for each in objects}:
-            age_s, earlier = self._spatial.whereabouts.last_seen(label, self._spatial.now_s())
+            age_s, earlier = self._spatial.last_seen.last_seen(label, self._spatial.now_s())
             if earlier and max_age_s and age_s <= max_age_s and label not in without_depth:
                 ages_s[label] = age_s
                 objects += [self._now_in(frame_id, each) for each in earlier]
@@ -89,14 +93,17 @@ class Locator:
         frame, found = self._look(image)
         self._await_tf(frame_id, frame)
         try:
-            located, why = self._spatial.locate(frame, found, frame_id), "it has no valid depth"
+            located = self._spatial.locate(frame, found, frame_id)
+            why = "it has no valid depth"
         except FewshotError as error:
-            located, why = [], str(error)
+            located = []
+            why = str(error)
         unplaced = set(found.labels).intersection(labels) - {each.label for each in located}
         return [each for each in located if each.label in labels], dict.fromkeys(unplaced, why)
 
     def _await_tf(self, frame_id: str, frame: CameraFrame) -> None:
-        optical, stamp = self._spatial.optical_frame(frame), messages.stamp_ns(frame.header)
+        optical = self._spatial.optical_frame(frame)
+        stamp = messages.stamp_ns(frame.header)
         deadline = time.monotonic() + TF_PATIENCE_S
         while time.monotonic() < deadline:
             with suppress(FewshotError):
@@ -108,7 +115,8 @@ class Locator:
         return located.moved_to(frame_id, self._transforms.lookup(frame_id, located.frame_id, 0))
 
     def _in_words(self, located: Located, age_s: float | None) -> str:
-        optical, stamp = self._spatial.optical_frame(), located.stamp_ns if age_s is None else 0
+        optical = self._spatial.optical_frame()
+        stamp = located.stamp_ns if age_s is None else 0
         matrix = self._transforms.lookup(optical, located.frame_id, stamp)
         return in_words(located.label, matrix[:3] @ np.append(located.solid.box.centre_m, 1), age_s)
 

@@ -15,12 +15,12 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
-from fewshot_detection_ros.errors import FewshotError, explained
+from fewshot_detection_ros.core.errors import FewshotError, explained
 from fewshot_detection_ros.nodes.health import Health
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.settings import NodeSettings
-from fewshot_detection_ros.sources.topic_names import without_transport
+from fewshot_detection_ros.sources.messages import without_transport
 
 T = TypeVar("T")
 

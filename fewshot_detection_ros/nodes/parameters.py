@@ -15,8 +15,8 @@ from rclpy.exceptions import ParameterException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import MemorySettings, Settings
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import MemorySettings, Settings
 
 S = TypeVar("S", bound=Settings)
 M = TypeVar("M", bound=MemorySettings)
@@ -24,7 +24,8 @@ M = TypeVar("M", bound=MemorySettings)
 
 def declare(node: Node, group: type[S], live: Collection[str] = (), **defaults: Any) -> S:
     """Declares a group's settings and returns them as given. Only those in `live` can change."""
-    values, given_names = {}, set(defaults)
+    values = {}
+    given_names = set(defaults)
     for field in fields(group):
         descriptor = _descriptor(field, read_only=field.name not in live)
         try:

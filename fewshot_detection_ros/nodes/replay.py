@@ -17,10 +17,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import Settings, setting
 from fewshot_detection_ros.nodes.parameters import declare
-from fewshot_detection_ros.nodes.replay_settings import ReplaySettings
-from fewshot_detection_ros.settings import Settings, setting
+from fewshot_detection_ros.nodes.settings import ReplaySettings
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.topics import listing
 from fewshot_detection_ros.sources.bags.types import IMAGES
@@ -39,7 +39,9 @@ class Player:
     """Reliable publishers, since those serve best-effort subscribers too."""
 
     def __init__(self, node: Node, bag: Bag, settings: ReplaySettings) -> None:
-        self._node, self._bag, self._settings = node, bag, settings
+        self._node = node
+        self._bag = bag
+        self._settings = settings
         self._clock = node.create_publisher(Clock, "/clock", 10)
         made = {topic: self._publisher(topic) for topic in bag.types if topic != "/clock"}
         self._publishers = {topic: publisher for topic, publisher in made.items() if publisher}
@@ -93,11 +95,13 @@ class Player:
             time.sleep(0.05)
 
     def _play_once(self) -> None:
-        first_ns, began = None, time.monotonic()
+        first_ns = None
+        began = time.monotonic()
         pace = self._settings.rate * 1e9  # nanoseconds of the bag to a second
         for record in self._bag.records(self._publishers):
             if first_ns is None:
-                first_ns, began = record.time_ns, time.monotonic()
+                first_ns = record.time_ns
+                began = time.monotonic()
             data = self._bag.as_ros2(record)
             while (now_ns := first_ns + int((time.monotonic() - began) * pace)) < record.time_ns:
                 self._publish_clock(now_ns)

@@ -14,7 +14,8 @@ Fields = dict[str, Any]
 
 class ReviewServices:
     def __init__(self, node: ManagedNode, queue: SightingQueue) -> None:
-        self._node, self._queue = node, queue
+        self._node = node
+        self._queue = queue
         self._thread = node.resources.enter_context(ThreadPoolExecutor(1, "review"))
         node.service(ListSightings, "list_sightings", self._list)
         node.service(GetSighting, "get_sighting", self._get)

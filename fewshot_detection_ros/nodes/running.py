@@ -13,9 +13,13 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.realtime import (
+    freeze_garbage_collection,
+    limit_openmp_spinning,
+    wait_for_a_signal,
+)
 from fewshot_detection_ros.nodes.managed import LAST_ANSWERS_S, ManagedNode
-from fewshot_detection_ros.realtime import settle, sleep_when_idle, wait_for_a_signal
 
 
 def run(*kinds: Callable[[], ManagedNode]) -> None:
@@ -30,10 +34,10 @@ def run(*kinds: Callable[[], ManagedNode]) -> None:
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
-        sleep_when_idle()
+        limit_openmp_spinning()
         nodes = [kind() for kind in kinds]
         with spinning([each for node in nodes for each in (node, *node.companions())]):
-            settle()
+            freeze_garbage_collection()
             wait_for_a_signal()
     except KeyboardInterrupt:
         pass

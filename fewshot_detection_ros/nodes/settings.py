@@ -1,8 +1,8 @@
-"""The settings that only nodes have."""
+"""The settings that only nodes have. This needs no ROS, so `fewshot --help` can list them."""
 
 from dataclasses import dataclass
 
-from fewshot_detection_ros.settings import Settings, setting
+from fewshot_detection_ros.core.settings import Settings, setting
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,17 @@ class OutputSettings(Settings):
     tracking: bool = setting(True, "Answer every frame, by tracking between network passes.")
     target_frame: str = setting(
         "", "The TF frame of 3D detections, whose z is up; empty keeps the camera's."
+    )
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Settings):
+    rate: float = setting(
+        1.0, "The speed, as a multiple of the recording's.", between=(0.01, 1000.0)
+    )
+    loop: bool = setting(False, "Start again at the end.")
+    wait: float = setting(
+        10.0,
+        "The most seconds to wait for subscribers to the pictures and commands before starting.",
+        between=(0.0, 3600.0),
     )

@@ -17,10 +17,10 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import BoundingBox3D, Detection3D, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
-from fewshot_detection_ros.boxes import NO_TRACK
-from fewshot_detection_ros.detection.whereabouts import Located
-from fewshot_detection_ros.drawing import colour_of
+from fewshot_detection_ros.core.boxes import NO_TRACK
+from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.nodes.conversions import header_message, hypothesis, track_id
+from fewshot_detection_ros.streaming.last_seen import Located
 
 TEXT_HEIGHT_M = 0.04
 POINT = np.dtype([("xyz", "<f4", 3), ("bgra", "u1", 4), ("track", "<i4")])
@@ -34,7 +34,8 @@ def detection_3d(located: Located) -> Detection3D:
     box = located.solid.box
     pose = Pose(position=_fields(Point, box.centre_m), orientation=_orientation(located))
     result = hypothesis(located.label, located.score)
-    result.pose.pose, result.pose.covariance = pose, box.covariance.ravel().astype(float)
+    result.pose.pose = pose
+    result.pose.covariance = box.covariance.ravel().astype(float)
     return Detection3D(
         header=header_message(located.stamp_ns, located.frame_id),
         results=[result],
@@ -47,7 +48,8 @@ def point_cloud(header: Header, objects: Sequence[Located]) -> PointCloud2:
     parts = [np.zeros(0, POINT)]
     for each in objects:
         points = np.zeros(len(each.solid.points_m), POINT)
-        points["xyz"], points["track"] = each.solid.points_m, each.track_id
+        points["xyz"] = each.solid.points_m
+        points["track"] = each.track_id
         points["bgra"] = np.insert(each.solid.colours_rgb[:, ::-1], 3, 255, axis=1)
         parts.append(points)
     cloud = np.concatenate(parts)

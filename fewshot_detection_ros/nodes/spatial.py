@@ -9,19 +9,19 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.detection.scheduler import CameraFrame
-from fewshot_detection_ros.detection.whereabouts import Located, Whereabouts
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.newest import NewestWorker
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.realtime import NewestWorker
 from fewshot_detection_ros.nodes import solids
 from fewshot_detection_ros.nodes.conversions import header_message
 from fewshot_detection_ros.nodes.depth import TRANSFORMS, DepthInput
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.perception.depth.maps import DepthMap
-from fewshot_detection_ros.perception.depth.solids import Scene
+from fewshot_detection_ros.perception.depth.solids import DepthScene
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.depth import RecentDepths
+from fewshot_detection_ros.streaming.last_seen import LastSeen, Located
+from fewshot_detection_ros.streaming.scheduler import CameraFrame
 
 MAX_DEPTH_GAP_NS = 200_000_000  # the frame's own depth may still be on its way
 UNHEARD_PERIOD_S = 0.25  # with no listener on a 3D topic, TF frames and `locate` get this rate
@@ -33,8 +33,11 @@ class SpatialOutput:
     def __init__(
         self, node: ManagedNode, source: str, depth_transport: str, target_frame: str
     ) -> None:
-        self.target_frame, self.whereabouts = target_frame, Whereabouts()
-        self._node, self._depths, self._offered_at = node, RecentDepths(), -UNHEARD_PERIOD_S
+        self.target_frame = target_frame
+        self.last_seen = LastSeen()
+        self._node = node
+        self._depths = RecentDepths()
+        self._offered_at = -UNHEARD_PERIOD_S
         self._boxes = node.publisher(Detection3DArray, "detections_3d")
         self._markers = node.publisher(MarkerArray, "markers")
         self._points = node.publisher(PointCloud2, "object_points", NEWEST)
@@ -84,15 +87,17 @@ class SpatialOutput:
         """Those that have valid depth, in that TF frame. They are also remembered."""
         if not len(found):
             return []
-        stamp, optical = messages.stamp_ns(frame.header), self.optical_frame(frame)
-        depth, transforms = self._depths.at(stamp, MAX_DEPTH_GAP_NS), self.depth.rig.transforms
+        stamp = messages.stamp_ns(frame.header)
+        optical = self.optical_frame(frame)
+        depth = self._depths.at(stamp, MAX_DEPTH_GAP_NS)
+        transforms = self.depth.rig.transforms
         if (camera := self.depth.rig.camera) is None:
             raise FewshotError("camera_info holds no calibration")
         matrix = transforms.lookup(frame_id, optical, stamp)
         up = None
         if (level := self.target_frame or frame_id) != optical:  # its z is up, by REP 103
             up = transforms.lookup(level, optical, stamp)[2, :3]
-        scene = Scene(frame.image_rgb, depth.depth_m, camera, up)
+        scene = DepthScene(frame.image_rgb, depth.depth_m, camera, up)
         located = [
             Located(
                 label, float(found.scores[row]), int(found.track_ids[row]), solid, optical, stamp
@@ -109,7 +114,7 @@ class SpatialOutput:
         for fixed in reversed(transforms.ancestors(optical)):
             with suppress(FewshotError):
                 matrix = transforms.lookup(fixed, optical, stamp)
-                self.whereabouts.note(
+                self.last_seen.note(
                     [each.moved_to(fixed, matrix) for each in located], self.now_s()
                 )
                 return

@@ -6,9 +6,10 @@ from typing import Any
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from fewshot_detection_ros.boxes import Detections, rescaled
+from fewshot_detection_ros.core.boxes import Detections, rescaled
+from fewshot_detection_ros.core.realtime import NewestWorker
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.msg import LearnerStatus
-from fewshot_detection_ros.newest import NewestWorker
 from fewshot_detection_ros.nodes.conversions import detections_message
 from fewshot_detection_ros.nodes.depth import DepthInput
 from fewshot_detection_ros.nodes.inputs import Input
@@ -17,7 +18,6 @@ from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import DepthSettings, SourceSettings
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
-from fewshot_detection_ros.settings import ReachSettings
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.depth import PendingDepth
 
@@ -87,7 +87,8 @@ class StereoBoxNode(ManagedNode):
         return bool(_nodes(self.get_subscriptions_info_by_topic("teacher_box")) - learners)
 
     def _find(self, depth: PendingDepth) -> None:
-        aligned, rig = depth.read(), self._depth.rig
+        aligned = depth.read()
+        rig = self._depth.rig
         box_xyxy = self._closest.find(aligned.depth_m, aligned.camera)
         if box_xyxy is not None and aligned.camera is None and rig.image is not None:
             shape = encodings.image_rgb(rig.image).shape

@@ -21,7 +21,7 @@ from fewshot_detection_ros.nodes.managed import DISCOVERY_S
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import CAMERA_INFO, DISPARITY, IMAGES
-from fewshot_detection_ros.sources.topic_names import is_own_picture
+from fewshot_detection_ros.sources.messages import is_own_picture
 
 KINDS = {
     IMAGES[0]: Image,
@@ -37,7 +37,8 @@ class Survey:
     path = "the ROS graph"
 
     def __init__(self, node: Node, executor: SingleThreadedExecutor) -> None:
-        self._node, self._executor = node, executor
+        self._node = node
+        self._executor = executor
         self._heard: dict[str, list[Any]] = defaultdict(list)  # the latest, or all of TF
         self.stamps_ns: dict[str, list[int]] = defaultdict(list)
         self.best_effort: set[str] = set()
@@ -47,10 +48,8 @@ class Survey:
             self._spin(FIRST_MESSAGE_S, lambda: self._heard.keys() == self._advertised.keys())
         self.types = {topic: self._advertised[topic] for topic in self._heard}
         pictures = {topic for topic, kind in self._advertised.items() if kind in IMAGES}
-        self.silent, self.has_pictures = (
-            sorted(pictures - set(self.types)),
-            pictures & set(self.types),
-        )
+        self.silent = sorted(pictures - set(self.types))
+        self.has_pictures = pictures & set(self.types)
 
     def listen(self, topics: Iterable[str], seconds: float) -> None:
         """Notes these topics' stamps, with nothing else loading the driver or the network."""

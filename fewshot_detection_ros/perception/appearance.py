@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 SAMPLES = 16  # along each side of a box
 _ALONG = (np.arange(SAMPLES) + 0.5) / SAMPLES

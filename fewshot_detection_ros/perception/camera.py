@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,16 @@ class Camera:
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same view with another number of pixels."""
-        across, down = width / self.width, height / self.height
-        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        across = width / self.width
+        down = height / self.height
+        cx = (self.cx + 0.5) * across - 0.5
+        cy = (self.cy + 0.5) * down - 0.5
         return Camera(self.fx * across, self.fy * down, cx, cy, width, height)
 
     def points_m(self, columns: Array, rows: Array, depth_m: Array) -> Array:
         """(..., 3) points seen at these pixels and depths, which broadcast together."""
-        x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        x = (columns - self.cx) / self.fx
+        y = (rows - self.cy) / self.fy
         return np.stack([x * depth_m, y * depth_m, depth_m], axis=-1)
 
     def pixel(self, point_m: Array) -> Array:

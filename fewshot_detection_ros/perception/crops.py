@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 SIDE = 112  # pixels
 GREY = 120
@@ -27,6 +27,7 @@ def centred(image_rgb: Array, scale: float, side: int) -> tuple[Array, tuple[int
     """The picture at that scale, and its corners in the middle of a square."""
     height, width = (max(round(length * scale), 1) for length in image_rgb.shape[:2])
     interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    left, top = (side - width) // 2, (side - height) // 2
+    left = (side - width) // 2
+    top = (side - height) // 2
     resized = cv2.resize(image_rgb, (width, height), interpolation=interpolation)
     return resized, (left, top, left + width, top + height)

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.rows import Rows
 
 SCENE_REGIONS = 50
 

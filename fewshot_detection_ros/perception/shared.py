@@ -4,7 +4,7 @@ import threading
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from fewshot_detection_ros.settings import MaskSettings, NetworkSettings
+from fewshot_detection_ros.core.settings import MaskSettings, NetworkSettings
 
 if TYPE_CHECKING:
     from fewshot_detection_ros.perception.networks import Networks
@@ -30,7 +30,8 @@ def shared_segmenter(settings: MaskSettings, networks: NetworkSettings) -> "Segm
     from fewshot_detection_ros.perception.networks.runtime import choose_device
     from fewshot_detection_ros.perception.networks.sam import Segmenter
 
-    name, device = settings.mask_network, choose_device(networks.device)
+    name = settings.mask_network
+    device = choose_device(networks.device)
     with _loading:
         segmenter = _segmenters.get((name, str(device)))
         if segmenter is None:

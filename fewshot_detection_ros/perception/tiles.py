@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 import torch
 
-from fewshot_detection_ros.boxes import Array, areas
+from fewshot_detection_ros.core.boxes import Array, areas
 from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 
@@ -47,7 +47,8 @@ def with_tiles(
 
 def _in_tile(image_rgb: Array, tile_xyxy: Array, networks: Describer) -> Regions:
     """Without those that the tile cuts short: a neighbour or the whole picture has them entire."""
-    (x1, y1, x2, y2), (height, width) = tile_xyxy, image_rgb.shape[:2]
+    (x1, y1, x2, y2) = tile_xyxy
+    (height, width) = image_rgb.shape[:2]
     regions = moved(networks(image_rgb[y1:y2, x1:x2]), x1, y1)
     boxes_xyxy = regions.boxes_xyxy.cpu().numpy()
     inner_edges = tile_xyxy != (0, 0, width, height)

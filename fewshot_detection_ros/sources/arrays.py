@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import check_lesson_length, check_picture_size
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_lesson_length, check_picture_size
+from fewshot_detection_ros.sources.frames import Frame
 
 Picture = Array | Image.Image
 

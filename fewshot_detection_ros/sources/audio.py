@@ -5,8 +5,8 @@ import io
 import av
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.videos import TAGS
 
 RATE_HZ = 16_000
@@ -19,7 +19,8 @@ def decode_audio(data: bytes) -> Array:
     """(samples,) float32 at `RATE_HZ`, of one channel."""
     resampler = av.AudioResampler("flt", "mono", RATE_HZ)
     options = {"format_whitelist": _CONTAINERS}
-    pieces, samples = [np.zeros(0, np.float32)], 0
+    pieces = [np.zeros(0, np.float32)]
+    samples = 0
     try:
         with av.open(io.BytesIO(data), "r", container_options=options, **TAGS) as container:
             if not container.streams.audio:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.maps import DepthMap, ReadDepth
 from fewshot_detection_ros.perception.depth.registration import registered
@@ -105,7 +105,9 @@ class DepthRig:
         return bool(frames and _frame(header)) and _frame(header) not in frames
 
     def _aligned(self, decode: Callable[[Any], Array], message: Any) -> DepthMap:
-        depth_m, camera, own = decode(message), self.camera, self._depth_camera(message.header)
+        depth_m = decode(message)
+        camera = self.camera
+        own = self._depth_camera(message.header)
         if self.is_other_sensor(message.header):
             return DepthMap(self._registered(depth_m, own, message.header), camera)
         if camera and own and not _same_view(own, camera):
@@ -120,7 +122,9 @@ class DepthRig:
         return messages.camera(info)
 
     def _registered(self, depth_m: Array, own: Camera | None, header: Any) -> Array:
-        camera, depth_frame, image_frame = self.camera, _frame(header), self.optical_frames[0]
+        camera = self.camera
+        depth_frame = _frame(header)
+        image_frame = self.optical_frames[0]
         try:
             if camera is None:
                 raise FewshotError("the image has no calibrated camera_info")
@@ -137,7 +141,8 @@ class DepthRig:
 
     def _matched(self, left: Any, right: Any) -> DepthMap:
         right_info = self._latest.get("right/camera_info")
-        camera, right_camera = self.camera, messages.camera(right_info)
+        camera = self.camera
+        right_camera = messages.camera(right_info)
         if camera is None or right_camera is None:
             raise FewshotError("stereo needs a calibrated camera_info and right/camera_info")
         depth_m = stereo_depth_m(

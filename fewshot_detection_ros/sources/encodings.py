@@ -9,11 +9,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import check_picture_size
-from fewshot_detection_ros.sources.rvl import decode_rvl
-from fewshot_detection_ros.sources.zipped import unzipped
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_picture_size
+from fewshot_detection_ros.sources.lossless import decode_rvl, unzipped
 
 # A pixel's layout: (channels, OpenCV's conversion to RGB). ROS names a Bayer pattern by its first
 # two rows, and OpenCV by the second row's second and third pixels.
@@ -175,7 +174,8 @@ def _planes(message: Any, rows_per_row: float) -> Array:
 
     Some drivers keep `height * step` equal to the data's length, by enlarging one of the two.
     """
-    rows, step = int(message.height * rows_per_row), message.step
+    rows = int(message.height * rows_per_row)
+    step = message.step
     if len(message.data) == message.height * step:
         if step == message.width * rows_per_row:
             step = message.width
@@ -189,7 +189,8 @@ def _planes(message: Any, rows_per_row: float) -> Array:
 def _nv24_rgb(message: Any) -> Array:
     """A plane of brightness, then one with U and V for every pixel, in rows twice as long."""
     rows = _planes(message, 3)
-    width, height = message.width, len(rows) // 3
+    width = message.width
+    height = len(rows) // 3
     brightness = rows[:height, :width]
     colour = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
     # OpenCV reads video-range YUV only when subsampled, so each pixel is doubled to a YUYV pair.

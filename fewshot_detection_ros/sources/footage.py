@@ -6,10 +6,10 @@ from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames
 from fewshot_detection_ros.sources.files import existing
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in, read_picture
 from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, is_video
 
@@ -41,7 +41,8 @@ class Recording:
     """A bag's pictures."""
 
     def __init__(self, path: Path, topics: BagTopics) -> None:
-        self.path, self._topics = path, topics
+        self.path = path
+        self._topics = topics
         # Reading the start also refuses a damaged bag or a missing topic at once.
         stamps_ns = [frame.stamp_ns or 0 for frame in islice(self, 6)]
         periods_ns = [later - earlier for earlier, later in pairwise(stamps_ns) if later > earlier]

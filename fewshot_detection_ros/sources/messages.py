@@ -1,18 +1,26 @@
-"""Stamps, calibrations and boxes from ROS messages, whether rclpy or rosbags made them."""
+"""Stamps, calibrations and boxes from ROS messages, and what a topic's name says about them.
+
+The messages may come from rclpy or from rosbags.
+"""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import NO_TRACK, Array, Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.core.boxes import NO_TRACK, Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
 from fewshot_detection_ros.perception.camera import Camera
 
 DEPTH_GUESS_ID = "stereo_box"  # marks that node's boxes, which the learner weighs but may overrule
 MAX_BOXES = 10_000
 MAX_COORDINATE = 1e7  # pixels; float32 still tells neighbours apart
+
+OWN_PICTURES = ("debug_image", "teacher_image", "masks")  # which are never a camera's
+
+_TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd)$")
 
 
 def stamp_ns(header: Any) -> int:
@@ -23,9 +31,11 @@ def camera(info: Any) -> Camera | None:
     """The camera of a `CameraInfo`'s rectified images, as cropped and binned, if calibrated."""
     if info is None:
         return None
-    k, p = _matrix(info, "k"), _matrix(info, "p")
+    k = _matrix(info, "k")
+    p = _matrix(info, "p")
     fx, fy, cx, cy = p[[0, 5, 2, 6]] if p[0] else k[[0, 4, 2, 5]]
-    bin_x, bin_y = max(info.binning_x, 1), max(info.binning_y, 1)
+    bin_x = max(info.binning_x, 1)
+    bin_y = max(info.binning_y, 1)
     width = (info.roi.width or info.width) // bin_x
     height = (info.roi.height or info.height) // bin_y
     if not (np.isfinite([fx, fy, cx, cy]).all() and min(fx, fy, width, height) > 0):
@@ -58,8 +68,10 @@ def box_xyxy(box: Any) -> Array:
     x, y, width, height, angle = values
     if not all(abs(value) < MAX_COORDINATE for value in values) or min(width, height) <= 0:
         raise FewshotError(f"a box of {width:g}x{height:g} pixels at ({x:g}, {y:g}) is not valid")
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
-    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    cos = abs(math.cos(angle))
+    sin = abs(math.sin(angle))
+    across = (width * cos + height * sin) / 2
+    down = (width * sin + height * cos) / 2
     return np.array([x - across, y - down, x + across, y + down], np.float32)
 
 
@@ -99,3 +111,16 @@ def best_hypothesis(detection: Any) -> tuple[float, str]:
 def _matrix(info: Any, name: str) -> Array:
     """ROS 1 writes these fields' names in capitals."""
     return np.asarray(getattr(info, name if hasattr(info, name) else name.upper()), np.float64)
+
+
+def without_transport(topic: str) -> str:
+    """The name of the raw topic, of which image_transport sends compressed copies."""
+    return _TRANSPORT.sub("", topic)
+
+
+def is_called(topic: str, name: str) -> bool:
+    return topic.rpartition("/")[2] == name
+
+
+def is_own_picture(topic: str) -> bool:
+    return any(is_called(without_transport(topic), name) for name in OWN_PICTURES)

@@ -38,7 +38,8 @@ class Pairer(Generic[A, B]):
     """
 
     def __init__(self) -> None:
-        self._first, self._second = _Stream(), _Stream()
+        self._first = _Stream()
+        self._second = _Stream()
 
     def add_first(self, stamp_ns: int, item: A) -> list[tuple[A, B]]:
         self._first.add(stamp_ns, item)
@@ -60,7 +61,8 @@ class Pairer(Generic[A, B]):
 
     def _match(self, ended: bool) -> tuple[int, int] | None:
         """Where the next pair waits in each stream, if it is certain yet."""
-        first, second = self._first, self._second
+        first = self._first
+        second = self._second
         if not first.waiting or not second.waiting:
             return None
         if first.latest_ns == 0 or second.latest_ns == 0:

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import MAX_PIXELS, check_picture_size
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import MAX_PIXELS, check_picture_size
 from fewshot_detection_ros.sources.files import about, files_in
 
 SUFFIXES = (

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import check_lesson_length
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_lesson_length
 from fewshot_detection_ros.sources import encodings, messages
+from fewshot_detection_ros.sources.frames import Frame
 
 
 def given_frames(label: str, images: list[Any], boxes: list[Any]) -> Iterator[Frame]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # its parts load when they are first used
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.messages import stamp_ns
 
 HISTORY_NS = 10_000_000_000
@@ -43,9 +43,11 @@ class _Link:
         if self.samples and sample.stamp < self.samples[-1].stamp - HISTORY_NS:
             self.too_old.append(sample)
             if len(self.too_old) == RESTART:
-                self.samples, self.too_old = sorted(self.too_old), []
+                self.samples = sorted(self.too_old)
+                self.too_old = []
             return
-        samples, self.too_old = self.samples, []
+        samples = self.samples
+        self.too_old = []
         same = (each(samples, sample.stamp, key=_STAMP) for each in (bisect_left, bisect_right))
         samples[slice(*same)] = [sample]
         first = bisect_left(samples, samples[-1].stamp - HISTORY_NS, key=_STAMP)
@@ -68,7 +70,8 @@ class Transforms:
         """Takes in a `TFMessage`. An invalid transform is refused, and the rest are kept."""
         refused = []
         for link in message.transforms:
-            child, parent = link.child_frame_id.lstrip("/"), link.header.frame_id.lstrip("/")
+            child = link.child_frame_id.lstrip("/")
+            parent = link.header.frame_id.lstrip("/")
             move = attrgetter(*"xyz")(link.transform.translation)
             turn = attrgetter(*"xyzw")(link.transform.rotation)
             if child == parent or not (all(map(math.isfinite, move + turn)) and any(turn)):

@@ -9,11 +9,11 @@ from typing import Any
 import av
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import check_picture_size
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_picture_size
 from fewshot_detection_ros.sources.files import about
+from fewshot_detection_ros.sources.frames import Frame
 
 CODECS = {".mp4": "mpeg4", ".m4v": "mpeg4", ".mov": "mpeg4", ".mkv": "mpeg4", ".avi": "mjpeg"}
 SUFFIXES = (*CODECS, ".webm", ".mpg", ".mpeg", ".wmv", ".ogv")
@@ -44,7 +44,9 @@ class Video:
         return self._frames
 
     def __iter__(self) -> Iterator[Frame]:
-        count, time_s, start_s = 0, 0.0, None
+        count = 0
+        time_s = 0.0
+        start_s = None
         with self._opened() as (container, stream):
             for frame in _decoded(container, stream):
                 stated_s = count / self.rate_hz if frame.time is None else frame.time
@@ -90,12 +92,15 @@ def _count_frames(container: Any, stream: Any, rate_hz: float) -> int:
             end_s = float((time + (packet.duration or 0)) * packet.time_base)
             reach_s[packet.stream.index] = max(reach_s.get(packet.stream.index, 0), end_s)
         if packet.stream.index == stream.index and packet.size:
-            stored, shown = stored + 1, shown + (not packet.is_discard)
+            stored = stored + 1
+            shown = shown + (not packet.is_discard)
 
     family = container.format.name.partition(",")[0]
-    reached_s, stated_s = reach_s.get(stream.index, 0), 0.0
+    reached_s = reach_s.get(stream.index, 0)
+    stated_s = 0.0
     if family == "matroska":  # it states one length, that of its longest stream
-        reached_s, stated_s = max(reach_s.values(), default=0), (container.duration or 0) / 1e6
+        reached_s = max(reach_s.values(), default=0)
+        stated_s = (container.duration or 0) / 1e6
     elif family in ("avi", "mov") and stored < stream.frames:
         length = stream.frames if family == "avi" else stream.duration or 0
         stated_s = float(length * stream.time_base)
@@ -126,7 +131,8 @@ class VideoWriter:
     def __init__(self, path: Path, rate_hz: float = DEFAULT_RATE_HZ) -> None:
         if path.suffix.lower() not in CODECS:
             raise FewshotError(f"{path}: videos are written as {', '.join(CODECS)}")
-        self._path, self._rate = path, Fraction(rate_hz).limit_denominator(500)
+        self._path = path
+        self._rate = Fraction(rate_hz).limit_denominator(500)
         self._stream: Any = None
 
     def write(self, image_rgb: Array) -> None:
@@ -146,7 +152,8 @@ class VideoWriter:
         self._container: Any = av.open(f"file:{self._path}", "w")
         self._stream = self._container.add_stream(codec, self._rate, {"qmin": "3", "qmax": "3"})
         encoder = self._stream.codec_context
-        encoder.width, encoder.height = width, height
+        encoder.width = width
+        encoder.height = height
         encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
 
     @contextmanager

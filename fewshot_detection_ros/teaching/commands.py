@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fewshot_detection_ros.errors import LessonError
-from fewshot_detection_ros.limits import MAX_LABEL_LENGTH, clean_label
+from fewshot_detection_ros.core.errors import LessonError
+from fewshot_detection_ros.core.limits import MAX_LABEL_LENGTH, clean_label
 
 Kind = Literal["teach", "forget", "not", "none", "undo", "redo", "stop", "where"]
 

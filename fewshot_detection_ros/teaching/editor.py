@@ -10,9 +10,9 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array, in_picture
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.core.boxes import Array, in_picture
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
 from fewshot_detection_ros.memory import backups, catalogue, edits, jpeg
 from fewshot_detection_ros.memory.contact_sheet import contact_sheet
 from fewshot_detection_ros.memory.contents import Contents
@@ -32,7 +32,8 @@ class Editor:
     """A `learner` takes seconds to make, so it is asked for only once there is training to do."""
 
     def __init__(self, memory: Memory, learner: Callable[[], "Learner"]) -> None:
-        self._memory, self._learner = memory, learner
+        self._memory = memory
+        self._learner = learner
         self._queue = SightingQueue(memory.folder)
 
     def lessons(self) -> list[catalogue.LessonEntry]:
@@ -46,7 +47,8 @@ class Editor:
 
     def frames(self, lesson_id: int) -> list[catalogue.FrameEntry]:
         with self._memory.reading() as contents:
-            lesson, usage = contents.history.lesson(lesson_id), self._usage(contents)
+            lesson = contents.history.lesson(lesson_id)
+            usage = self._usage(contents)
             return [catalogue.frame_entry(lesson, frame, usage) for frame in lesson.frames]
 
     def picture(self, name: str) -> bytes:
@@ -86,7 +88,8 @@ class Editor:
     def rename(self, old: str, new: str, merge: bool = False) -> Outcome:
         """With `merge`, the new label may be another object's, and the two become one."""
         history = self._memory.history()
-        old, new = history.known(old), clean_label(new)
+        old = history.known(old)
+        new = clean_label(new)
         if merge and new in history.objects:
             outcome = self._apply(partial(edits.join, old=old, new=new))
         else:

@@ -6,8 +6,8 @@ from statistics import median
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, areas
-from fewshot_detection_ros.drawing import colour_of, draw_banner, draw_box
+from fewshot_detection_ros.core.boxes import Array, areas
+from fewshot_detection_ros.core.drawing import colour_of, draw_banner, draw_box
 from fewshot_detection_ros.teaching.sampling import Sample
 
 SMALL = 0.1  # the root of a box's share of the picture: the networks see it in two or three cells
@@ -39,7 +39,8 @@ class Feedback:
     hint: str
 
     def picture(self) -> Array:
-        canvas, colour = self.sample.image_rgb.copy(), colour_of(self.label)
+        canvas = self.sample.image_rgb.copy()
+        colour = colour_of(self.label)
         if self.box_xyxy is not None:
             draw_box(canvas, self.box_xyxy, self.label, colour)
         text = f"{self.collected}/{self.wanted}  {self.hint}"

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, clip
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import MAX_OBJECTS, check_lesson_length, clean_label
+from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import MAX_OBJECTS, check_lesson_length, clean_label
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames
@@ -28,6 +27,7 @@ from fewshot_detection_ros.sources.datasets.exports import exported_lessons
 from fewshot_detection_ros.sources.datasets.folders import own_boxes, whole_picture
 from fewshot_detection_ros.sources.files import about, existing
 from fewshot_detection_ros.sources.footage import Footage, Pictures, open_footage
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import is_picture
 from fewshot_detection_ros.sources.videos import Video, is_video
 from fewshot_detection_ros.teaching.commands import Command
@@ -167,7 +167,9 @@ def _followed(
         return replace(frame, objects=Detections.of(box_xyxy, [label]))
 
     yield 0, boxed(first, first_xyxy)
-    follower, lost, index = Follower(first.image_rgb, first_xyxy), 0, 0
+    follower = Follower(first.image_rgb, first_xyxy)
+    lost = 0
+    index = 0
     for index, frame in enumerate(frames, 1):
         if frame.image_rgb.shape != first.image_rgb.shape:
             raise FewshotError(

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fewshot_detection_ros.errors import FewshotError, LessonError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.errors import FewshotError, LessonError
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import Spool, View
 from fewshot_detection_ros.perception.depth.sizes import taught_sizes_m
-from fewshot_detection_ros.settings import ReachSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.editor import Editor
 from fewshot_detection_ros.teaching.feedback import Feedback
@@ -36,12 +36,14 @@ class RequestHandler:
         return Editor(self.learner.memory, lambda: self.learner)
 
     def carry_out(self, request: Request) -> Outcome:
-        command, frames = request.command, request.frames
+        command = request.command
+        frames = request.frames
         if command.kind == "forget":
             return self.editor.forget(command.label)
         if command.kind in ("undo", "redo"):
             return self._undo() if command.kind == "undo" else self.editor.redo()
-        lesson, stored = frames if isinstance(frames, Lesson) else None, False
+        lesson = frames if isinstance(frames, Lesson) else None
+        stored = False
         try:
             outcome = self._learn(self._checked(command), frames)
             stored = True
@@ -59,7 +61,8 @@ class RequestHandler:
 
     def _undo(self) -> Outcome:
         """Just after a lesson that failed, it means that one, and not the good one before."""
-        failed_at, self._failed_at = self._failed_at, ""
+        failed_at = self._failed_at
+        self._failed_at = ""
         if failed_at == self.learner.memory.stamp():
             raise LessonError("the last lesson was not stored, so there is nothing to undo")
         return self.editor.undo()

@@ -7,14 +7,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, iou
-from fewshot_detection_ros.errors import FewshotError, LessonError
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError, LessonError
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.memory.spool import Spool, View
 from fewshot_detection_ros.perception.appearance import sharpness
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.depth.sizes import taught_sizes_m
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.settings import ReachSettings
 from fewshot_detection_ros.teaching.feedback import Feedback, Hints
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import Sample
@@ -24,11 +24,15 @@ from fewshot_detection_ros.training.learner import Learner
 BLANK_LEVELS = 12  # of 255, between the darkest and lightest parts of a picture
 WINDOW = 20  # the latest frames that are judged while the lesson is still going on
 SETTLED = 5  # frames with the object, after which the lesson has surely begun
-DEPTHS_KEPT, DEPTH_CELLS = 200, 320  # for measuring the object: 60 MB at most
+DEPTHS_KEPT = 200  # for measuring the object: 60 MB at most
+DEPTH_CELLS = 320
 
 # Why a frame is dropped.
-BLANK, FROZEN, BAD_DEPTH = "black or blank", "frozen", "with unusable depth"
-NOT_SHOWN, NOT_BOXED = "without the object held or moving", "before the first box"
+BLANK = "black or blank"
+FROZEN = "frozen"
+BAD_DEPTH = "with unusable depth"
+NOT_SHOWN = "without the object held or moving"
+NOT_BOXED = "before the first box"
 
 
 class Labeller:
@@ -38,8 +42,12 @@ class Labeller:
         self, learner: Learner, lesson: Lesson, label: str, settings: ReachSettings, spool: Spool
     ) -> None:
         self.dropped = Counter[str]()
-        self._learner, self._lesson, self._label, self._spool = learner, lesson, label, spool
-        self._shown, self._hints = ShownObject(settings), Hints()
+        self._learner = learner
+        self._lesson = lesson
+        self._label = label
+        self._spool = spool
+        self._shown = ShownObject(settings)
+        self._hints = Hints()
         self._unboxed = 0  # the spool's first so many views are the ones that `_shown` has seen
         self._start = 0  # the first of those that shows the object
         self._settled = False
@@ -49,7 +57,8 @@ class Labeller:
     def add(self, sample: Sample) -> Feedback:
         found, hint = self._examine(sample)
         if found is not None:
-            box_xyxy, image_rgb = found.box_xyxy, sample.image_rgb
+            box_xyxy = found.box_xyxy
+            image_rgb = sample.image_rgb
             focus = sharpness(image_rgb, box_xyxy)
             hint = self._hints.hint(image_rgb, box_xyxy, focus, found.feature)
         sampler = self._lesson.sampler

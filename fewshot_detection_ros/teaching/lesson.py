@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from fewshot_detection_ros.errors import LessonError
+from fewshot_detection_ros.core.errors import LessonError
 from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.sampling import FrameSampler, Missing, Sample
 
@@ -31,7 +31,8 @@ class Lesson:
         self.over = False  # the last frame is handed over, so it is too late to abandon it
         self.stored: bool | None = None  # known once it is closed
         self.undone = False  # an "undo" was spent on abandoning it
-        self._clock, self._explain = clock, explain
+        self._clock = clock
+        self._explain = explain
         self._open_ended = timeout_s == math.inf
         self._deadline_s = clock.now_s() + timeout_s
         self._backlog: deque[Sample] = deque()
@@ -84,14 +85,16 @@ class Lesson:
     def abandon(self, reason: str, undo: bool = False) -> bool:
         """Stops watching and stores nothing. False if training has already begun."""
         with self._changed:
-            self._abandoned, self.undone = reason, undo and not self.over
+            self._abandoned = reason
+            self.undone = undo and not self.over
             self.finish()
             return not self.over
 
     def close(self, stored: bool) -> None:
         """For the reader to call when the lesson is in the memory, or has failed."""
         with self._changed:
-            self.over, self.stored = True, stored
+            self.over = True
+            self.stored = stored
             self._backlog.clear()
             self.finish()
 

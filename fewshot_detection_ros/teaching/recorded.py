@@ -8,9 +8,8 @@ from operator import length_hint
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewshot_detection_ros.errors import FewshotError, LessonError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import MAX_LESSON_FRAMES
+from fewshot_detection_ros.core.errors import FewshotError, LessonError
+from fewshot_detection_ros.core.limits import MAX_LESSON_FRAMES
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.bags.camera import RecordedCamera
@@ -18,6 +17,7 @@ from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.topics import TopicFinder
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.videos import Video
 from fewshot_detection_ros.teaching.clocks import Event, Playback
 from fewshot_detection_ros.teaching.commands import Command
@@ -97,7 +97,9 @@ class RecordedSession:
 
     def replay(self, handler: "RequestHandler") -> Iterator[Outcome]:
         """Carries out each command. One that fails is passed over, as it was live."""
-        undoable, redoable, changed = 0, 0, False
+        undoable = 0
+        redoable = 0
+        changed = False
         for request in self.requests():
             command = request.command
             try:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, clip
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import check_lesson_length
+from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_lesson_length
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.tracking.following import Follower
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pairing import TOLERANCE_NS, WAITING, Pairer
 
 DEFAULT_FRAMES = 20
@@ -69,8 +69,10 @@ class FrameSampler:
         colour_alone: bool = False,
     ) -> None:
         check_lesson_length(wanted)
-        self.label, self.wanted = label, wanted
-        self._interval_s, self._colour_alone = interval_s, colour_alone
+        self.label = label
+        self.wanted = wanted
+        self._interval_s = interval_s
+        self._colour_alone = colour_alone
         self._taken = self._discounted = 0
         self._due_s = 0.0
         self._last_rgb: Array | None = None
@@ -194,7 +196,8 @@ class FrameSampler:
         if not self.boxed:
             self.boxed = True
             self._taken = self._discounted = 0
-            self._due_s, self._last_rgb = 0.0, None
+            self._due_s = 0.0
+            self._last_rgb = None
 
     def _count_box_message(self) -> None:
         self._use_given_boxes()

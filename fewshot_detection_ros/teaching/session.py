@@ -10,11 +10,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError, LessonError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError, LessonError
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.depth import PendingDepth
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.commands import Command, addressed, parse
 from fewshot_detection_ros.teaching.lesson import Lesson
@@ -52,8 +52,11 @@ class Session:
         wake_word: str = "",
         explain: Callable[[Missing], str] = lambda missing: missing.reason,
     ) -> None:
-        self._clock, self._known_labels, self._explain = clock, known_labels, explain
-        self._colour_alone, self._wake_word = colour_alone, wake_word
+        self._clock = clock
+        self._known_labels = known_labels
+        self._explain = explain
+        self._colour_alone = colour_alone
+        self._wake_word = wake_word
         self._lessons: list[Lesson] = []  # the latest, and those still on their way to the memory
         self._white = encodings.WhiteLevel()
         self._undo_means_latest = False  # nothing has been said since that lesson began
@@ -106,13 +109,15 @@ class Session:
         """All the lessons that are not yet training."""
         for lesson in self._lessons:
             lesson.abandon(reason)
-        self._lessons, self._undo_means_latest = [], False
+        self._lessons = []
+        self._undo_means_latest = False
 
     def add_picture(self, stamp_ns: int, image_rgb: Array) -> None:
         self.feed(lambda to: to.add_image(stamp_ns, lambda: image_rgb))
 
     def add_image(self, image: Any) -> None:
-        header, decode = image.header, partial(encodings.image_rgb, image, self._white)
+        header = image.header
+        decode = partial(encodings.image_rgb, image, self._white)
         self.feed(lambda to: to.add_image(messages.stamp_ns(header), decode, header.frame_id))
 
     def add_depth(self, depth: PendingDepth) -> None:

@@ -6,10 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from fewshot_detection_ros.errors import FewshotError, OutOfMemoryError
+from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError
+from fewshot_detection_ros.core.realtime import lower_priority
 from fewshot_detection_ros.memory.edits import Outcome
 from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.realtime import give_way
 from fewshot_detection_ros.teaching.feedback import Status
 from fewshot_detection_ros.teaching.handler import RequestHandler
 from fewshot_detection_ros.teaching.lesson import Lesson
@@ -29,14 +29,18 @@ class Worker:
     ) -> None:
         self.status = Status()
         self._handler = replace(handler, progress=self._until_dismissed)
-        self._learner, self._session = handler.learner, session
-        self._on_model, self._on_status, self._explain = on_model, on_status, explain
-        self._thread = ThreadPoolExecutor(1, "learner", give_way)
+        self._learner = handler.learner
+        self._session = session
+        self._on_model = on_model
+        self._on_status = on_status
+        self._explain = explain
+        self._thread = ThreadPoolExecutor(1, "learner", lower_priority)
         self._last_job: Future[Any] | None = None
         self._reporting = threading.Lock()
         self._dismissed = ""
         self._label = ""  # of the request in hand
-        self._version, self._seen_stamp = 0, ""
+        self._version = 0
+        self._seen_stamp = ""
         self._publish()
         self._report(Status())
 

@@ -15,11 +15,11 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array, Detections, iou, share_inside
+from fewshot_detection_ros.core.boxes import Array, Detections, iou, share_inside
+from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.perception.appearance import sharpness
 from fewshot_detection_ros.perception.features import pack, unpack
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.rows import Rows
 
 SHORTLIST = 6  # regions that each box might mean
 
@@ -33,7 +33,8 @@ HAND = 20.0  # (against it) its hand score
 ELSEWHERE = 100.0  # (against it) being another thing: a box may be tightened, but never moved
 AGREEMENT = 5.0  # the cosine to the other frames' choices
 
-EXACT, SAME_THING = 0.8, 0.5  # IoU with the box
+EXACT = 0.8  # IoU with the box
+SAME_BOX_IOU = 0.5
 WITHIN = 0.7  # the share of a region that lies in the box, if it is a part of what was boxed
 PEERS = 200  # other frames that a view is compared with
 FEWEST_TO_JUDGE = 5  # with fewer views, none can be called an outlier
@@ -81,7 +82,8 @@ class _Shortlist(NamedTuple):
 
 def assign(frames: Iterable[BoxedFrame], judge: bool) -> Assignments:
     """A row for each of one lesson's boxes, in order. `judge` marks blurred views and outliers."""
-    by_label, numbers = defaultdict(list), count()
+    by_label = defaultdict(list)
+    numbers = count()
     for frame in frames:
         for label, box_xyxy in zip(frame.objects.labels, frame.objects.boxes_xyxy, strict=True):
             by_label[label].append(_shortlist(next(numbers), box_xyxy, frame))
@@ -117,7 +119,7 @@ def _region_scores(box_xyxy: Array, frame: BoxedFrame) -> Tensor:
     inside = torch.from_numpy(share_inside(regions_xyxy, box_xyxy)[:, 0]).clamp(min=1e-9)
     # Where a box fits a hand exactly, it is the hand that is meant.
     hand_scores = frame.hand_scores.clamp(min=0) * (overlap < EXACT)
-    elsewhere = (overlap < SAME_THING) & (inside < WITHIN)
+    elsewhere = (overlap < SAME_BOX_IOU) & (inside < WITHIN)
 
     height, width = frame.image_rgb.shape[:2]
     fit = FIT * overlap.log()

@@ -12,14 +12,15 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.crops import BoxedPicture, centred
 
 OBJECT_SIDE = 112  # pixels along the longer side of a cut-out's box
 GROUND_SIDE = 176  # room for it at any angle
 GROUNDS = 100
 SCENE_SIDE = 768
-SCENE_SHARE, MOST_ENLARGED = 0.45, 1.3  # of a close-up in its scene
+SCENE_SHARE = 0.45  # of a close-up in its scene
+MOST_ENLARGED = 1.3
 
 
 class CutOut(NamedTuple):
@@ -31,7 +32,8 @@ class CutOut(NamedTuple):
 
 def cut_out(image_rgb: Array, box_xyxy: Array) -> CutOut:
     """By GrabCut. Where that finds no outline, the object is taken to fill its box."""
-    centre, size = (box_xyxy[:2] + box_xyxy[2:]) / 2, box_xyxy[2:] - box_xyxy[:2]
+    centre = (box_xyxy[:2] + box_xyxy[2:]) / 2
+    size = box_xyxy[2:] - box_xyxy[:2]
     scale = OBJECT_SIDE / max(size.max(), 1)
     if scale < 1:  # warping alone would alias
         image_rgb = cv2.resize(image_rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
@@ -101,7 +103,8 @@ def _ground(number: int) -> Array:
 
     image = np.full((GROUND_SIDE, GROUND_SIDE, 3), colour(), np.float32)
     for radius in np.sort(2 / chance.uniform(0.02, 1, chance.choice([0, 30, 300])))[::-1]:
-        centre, axes = chance.uniform(0, GROUND_SIDE, 2), radius * chance.uniform(0.5, 4, 2)
+        centre = chance.uniform(0, GROUND_SIDE, 2)
+        axes = radius * chance.uniform(0.5, 4, 2)
         cv2.ellipse(image, (tuple(centre), tuple(axes), chance.uniform(0, 180)), colour(), -1)
     noise = chance.normal(0, chance.uniform(0, 15), (chance.integers(3, 90, 2))).astype(np.float32)
     grain = cv2.resize(noise, image.shape[:2], interpolation=cv2.INTER_CUBIC)
@@ -110,7 +113,8 @@ def _ground(number: int) -> Array:
 
 def _partly_hidden(chance: Generator) -> Array:
     """A mask that takes a straight slice off one side."""
-    angle, along = chance.uniform(0, 2 * np.pi), np.arange(GROUND_SIDE) - GROUND_SIDE / 2
+    angle = chance.uniform(0, 2 * np.pi)
+    along = np.arange(GROUND_SIDE) - GROUND_SIDE / 2
     distances = np.cos(angle) * along + np.sin(angle) * along[:, None]
     return distances < chance.uniform(0, 0.3) * OBJECT_SIDE
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.heads.interface import Examples
 from fewshot_detection_ros.memory.cache import Cache
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.feature_cache import FeatureCache
 from fewshot_detection_ros.training.pseudo_labels import pseudo_label
 from fewshot_detection_ros.training.train import gather_examples

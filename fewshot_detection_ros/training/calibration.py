@@ -11,15 +11,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.calibration import STEPS, Calibrator, Logistic
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.perception.features import pack, unpack
 
 log = logging.getLogger(__name__)
 
 SHIPPED = Path(__file__).with_name("shipped")
-BANK, CALIBRATORS = "bank.safetensors", "calibrators.json"
+BANK = "bank.safetensors"
+CALIBRATORS = "calibrators.json"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,17 @@ object itself included.
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.tensor_boxes import box_iou, nms
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.interface import Positives
 from fewshot_detection_ros.perception.features import unpack
-from fewshot_detection_ros.products import dots
-from fewshot_detection_ros.tensor_boxes import box_iou, nms
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
 from fewshot_detection_ros.training.last_word import Word, overruled
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 
 ON_OBJECT = 0.6  # IoU
-ON_A_THING, IN_A_ROOM = 4, 8  # regions
+ON_A_THING = 4  # regions
+IN_A_ROOM = 8
 
 
 def corrected_crops(
@@ -41,7 +42,8 @@ def corrected_crops(
 
 def _on_the_same_thing(counterexample: Exemplar, training_set: TrainingSet) -> list[Crop]:
     """Its own region, and the likeliest others that would take its place if it alone went."""
-    frame, own_xyxy = counterexample.frame, counterexample.region_xyxy
+    frame = counterexample.frame
+    own_xyxy = counterexample.region_xyxy
     regions_xyxy = training_set.regions(frame).boxes_xyxy
     others_xyxy = regions_xyxy[box_iou(regions_xyxy, own_xyxy[None])[:, 0] >= ON_OBJECT]
     return list(dict.fromkeys(Crop.of(frame, box) for box in [own_xyxy, *others_xyxy[:ON_A_THING]]))

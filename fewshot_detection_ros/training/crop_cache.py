@@ -11,7 +11,7 @@ import torch
 from safetensors.numpy import load, save
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.appearance import BINS, colours, tint
 from fewshot_detection_ros.perception.crops import BoxedPicture
 from fewshot_detection_ros.perception.features import pack, unpack
@@ -44,8 +44,10 @@ class Described(NamedTuple):
 
 class CropCache:
     def __init__(self, training_set: TrainingSet) -> None:
-        self._frames, self._features = training_set.frames, training_set.features
-        self._networks, self._cache = self._features.networks, self._features.cache
+        self._frames = training_set.frames
+        self._features = training_set.features
+        self._networks = self._features.networks
+        self._cache = self._features.cache
         self._known: dict[int, dict[Crop, _Row]] = {}  # by frame
 
     def describe(self, crops: Sequence[Crop]) -> Described:

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.falkon.metric import Metric, class_means
 from fewshot_detection_ros.heads.interface import Examples, Positives
-from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.training.training_set import NEAR_COPY
 
 FOLDS = 3
@@ -20,7 +20,8 @@ def cross_validate(examples: Examples) -> Tensor:
 
     In the sharp metric these err about as a trained head does, at a tenth of its cost.
     """
-    exemplars, negatives = examples.exemplars, examples.negatives.top(NEGATIVES)
+    exemplars = examples.exemplars
+    negatives = examples.negatives.top(NEGATIVES)
     fold_numbers = folds(exemplars)
     scores = exemplars.features.new_full((len(exemplars), examples.classes), torch.nan)
     for fold in fold_numbers[fold_numbers != NO_FOLD].unique():

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.tensor_boxes import box_iou
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.cache import Cache
 from fewshot_detection_ros.memory.contents import Contents
@@ -14,21 +14,24 @@ from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson
 from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.tensor_boxes import box_iou
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.assignment import Assignments, BoxedFrame, assign, shortlisted
 from fewshot_detection_ros.training.views import describe_taught
 
 VERSION = 1  # raise it when the regions kept, or the assignment, change
 LIKELIEST = 64  # regions of a boxed frame; the rest add only easy negatives
-NEIGHBOURS, NEARBY = 10, 0.3  # regions about each box, and their IoU with it
+NEIGHBOURS = 10  # regions about each box, and their IoU with it
+NEARBY = 0.3
 
 
 class FeatureCache:
     """For the frames in a memory, and those in a spool that are about to join them."""
 
     def __init__(self, contents: Contents, spool: Spool, cache: Cache, networks: Networks) -> None:
-        self._contents, self._spool = contents, spool
-        self.cache, self.networks = cache, networks
+        self._contents = contents
+        self._spool = spool
+        self.cache = cache
+        self.networks = networks
 
     def picture(self, frame: StoredFrame) -> Array:
         view = self._spool.view_of(frame)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.perception.features import unpack
-from fewshot_detection_ros.products import dots
 
 # The cosine between two regions. A sensor's noise leaves a still thing's above it as a rule, and
 # in samples of five benchmark sets, no two objects came nearer than 0.93.

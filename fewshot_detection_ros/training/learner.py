@@ -10,14 +10,14 @@ from types import MappingProxyType
 
 from safetensors import SafetensorError
 
-from fewshot_detection_ros.errors import (
+from fewshot_detection_ros.core.errors import (
     FewshotError,
     OutOfMemoryError,
     first_line,
     is_out_of_memory,
 )
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import named
+from fewshot_detection_ros.core.limits import named
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.memory import catalogue, edits
 from fewshot_detection_ros.memory.cache import Cache
 from fewshot_detection_ros.memory.contents import Contents, DamagedError
@@ -28,7 +28,7 @@ from fewshot_detection_ros.memory.lessons import StoredLesson, digest_of
 from fewshot_detection_ros.memory.model import MAGIC, Model
 from fewshot_detection_ros.memory.spool import Spool, View
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.feature_cache import FeatureCache
 from fewshot_detection_ros.training.train import train
 from fewshot_detection_ros.training.training_set import TrainingSet
@@ -63,11 +63,13 @@ class Learner:
         head: str = "auto",
         settings: HeadSettings | None = None,
     ) -> None:
-        self.memory, self.networks = memory, networks
+        self.memory = memory
+        self.networks = networks
         given = settings.given if settings else {}
         for name in given.keys() & {"base_weights", "calibration"}:  # for use from any folder
             given[name] = given[name] and str(Path(given[name]).expanduser().resolve())
-        self._head, self._settings = head, HeadSettings(**given)
+        self._head = head
+        self._settings = HeadSettings(**given)
 
     def extract(self, frame: Frame) -> View:
         """The slow part of teaching, best done as each frame arrives. It changes nothing."""
@@ -231,7 +233,8 @@ def _learnt(draft: _Draft) -> Outcome:
     if not (added := _added(draft)):
         return Outcome(draft.message, draft.history.version)
     (lesson,) = added
-    lost, sentences = catalogue.lost_frames(lesson), [draft.message]
+    lost = catalogue.lost_frames(lesson)
+    sentences = [draft.message]
     if lesson["kind"] == "lesson":
         seen = lesson["used"] + sum(lost.values())
         sentences = [f"Learnt {named(lesson['labels'])} from {lesson['used']} of {seen} frames."]

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import iou, share_inside
+from fewshot_detection_ros.core.boxes import iou, share_inside
+from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.heads.interface import Negatives
 from fewshot_detection_ros.perception.features import unpack
-from fewshot_detection_ros.rows import Rows
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 
 OFF_OBJECT = 0.4  # IoU

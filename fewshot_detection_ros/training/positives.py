@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import iou, share_inside
+from fewshot_detection_ros.core.boxes import iou, share_inside
+from fewshot_detection_ros.core.tensor_boxes import box_iou
 from fewshot_detection_ros.heads.interface import Positives, Refinements, Supports
 from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
 from fewshot_detection_ros.perception.regions import Regions
-from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.assignment import WITHIN
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 
@@ -17,14 +17,17 @@ REFINED_FROM = 0.3  # IoU
 REFINED_A_VIEW = 8
 OBJECTNESS_POWER = 2.0  # of the odds by which those regions are weighted
 SUPPORT_REGIONS = 8
-FEWEST_FOR_A_HABIT, STEADY = 4, 0.7  # views, and the IoU of their boxes with where it puts them
+FEWEST_FOR_FRAMING = 4  # views, and the IoU of their boxes with where it puts them
+STEADY = 0.7
 
 
 def taught_examples(training_set: TrainingSet) -> tuple[Positives, Refinements, Supports]:
     """A positive and a support for each exemplar, and the regions that should be moved onto it."""
     exemplars = training_set.exemplars
     targets = _regression_targets(training_set)
-    own, around, near = {}, {}, {}
+    own = {}
+    around = {}
+    near = {}
     for frame, in_frame in training_set.exemplars_by_frame().items():
         regions = training_set.regions(frame)
         for exemplar in in_frame:
@@ -63,7 +66,8 @@ def _overlapping(regions: Regions, target_xyxy: Tensor) -> Regions:
 
 def _refinements(near: list[Regions], targets_xyxy: Tensor, classes: Tensor) -> Refinements:
     """Most regions on an object are parts of it. With equal weights, every box would grow."""
-    regions, counts = Regions.join(near).unpacked(), torch.tensor([len(each) for each in near])
+    regions = Regions.join(near).unpacked()
+    counts = torch.tensor([len(each) for each in near])
     shares = [(OBJECTNESS_POWER * each.objectness).softmax(dim=0) for each in near]
     return Refinements(
         features=regions.features,
@@ -74,7 +78,8 @@ def _refinements(near: list[Regions], targets_xyxy: Tensor, classes: Tensor) -> 
 
 
 def _supports(around: list[Regions], objects_xyxy: Tensor, classes: Tensor) -> Supports:
-    regions, shape = Regions.join(around).unpacked(), (len(around), SUPPORT_REGIONS)
+    regions = Regions.join(around).unpacked()
+    shape = (len(around), SUPPORT_REGIONS)
     overlaps = box_iou(objects_xyxy[:, None], regions.boxes_xyxy.view(*shape, 4))
     return Supports(
         features=regions.features.unflatten(0, shape),
@@ -95,7 +100,7 @@ def framings(training_set: TrainingSet) -> Tensor:
         inside = share_inside(regions_xyxy.numpy(), taught_xyxy.numpy()).diagonal()
         habit = offsets_between(regions_xyxy, taught_xyxy).quantile(0.5, dim=0)
         fits = box_iou(apply_offsets(regions_xyxy, habit), taught_xyxy).diagonal()
-        is_steady = len(fits) >= FEWEST_FOR_A_HABIT and fits.median() > STEADY
+        is_steady = len(fits) >= FEWEST_FOR_FRAMING and fits.median() > STEADY
         framings.append(habit * bool(is_steady and np.median(inside) < WITHIN))
     return torch.stack(framings)
 

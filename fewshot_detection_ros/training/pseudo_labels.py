@@ -12,17 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensor_boxes import box_iou
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.interface import Examples, Positives
-from fewshot_detection_ros.products import dots
-from fewshot_detection_ros.tensor_boxes import box_iou
 from fewshot_detection_ros.training.negatives import OFF_OBJECT, Background
 
 LABELLER = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 CENTRES_A_CLASS = 8
 NEGATIVES = 2500
 ROUNDS = 2
-SUSPECTED, SURE = 0.1, 0.15  # the labeller's scores
+SUSPECTED = 0.1  # the labeller's scores
+SURE = 0.15
 SAME_INSTANCE = 0.7  # cosine to an exemplar; another of the same kind is further
 WEIGHT = 0.3  # of a pseudo-label, against 1 for a taught box
 
@@ -40,7 +41,8 @@ def pseudo_label(examples: Examples, background: Background) -> Examples:
     exemplars = examples.exemplars
     nearness = _nearness(background, examples)
     copies = _copies(background, nearness)
-    labelled, against = exemplars[:0], background.vouched & ~copies
+    labelled = exemplars[:0]
+    against = background.vouched & ~copies
     centres = max(LABELLER.centres, min(CENTRES_A_CLASS * against.shape[1], len(exemplars)))
     labeller = replace(LABELLER, centres=centres)
     rounds = 0 if background.vouched.all() else ROUNDS

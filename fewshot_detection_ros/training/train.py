@@ -24,7 +24,8 @@ class Trained(NamedTuple):
 
 
 def train(training_set: TrainingSet, recipe: Recipe, version: int) -> Trained:
-    labels, networks = training_set.labels, training_set.features.networks
+    labels = training_set.labels
+    networks = training_set.features.networks
     if not labels:
         return Trained(Model(labels, version, recipe, networks.identity, {}), [])
 

@@ -18,11 +18,14 @@ from fewshot_detection_ros.training.feature_cache import FeatureCache
 from fewshot_detection_ros.training.last_word import Word, overruled
 
 EXEMPLARS_IN_ALL = 1200  # shared among the objects, so that training time levels off
-FEWEST_EXEMPLARS, MOST_EXEMPLARS = 6, 150  # the bounds of one object's share
+FEWEST_EXEMPLARS = 6  # the bounds of one object's share
+MOST_EXEMPLARS = 150
 NEAR_COPY = 0.995  # cosine
 BOXLESS_FRAMES = 120  # the most of each sort that are trained on, or else one a lesson
 
-ALIKE, UNTAUGHT, CROWDED = "too like others", "of no taught object", "with only crowds"
+ALIKE = "too like others"
+UNTAUGHT = "of no taught object"
+CROWDED = "with only crowds"
 CORRECTED = "corrected since"
 
 
@@ -60,7 +63,8 @@ class TrainingSet:
         taught = self._standing(self._views(correction=False), refused)
         self.labels = tuple(sorted({view.box.label for view in taught}))
         self.sizes_m = sizes_taught_m(lessons, self.labels)
-        self.exemplars, self.counterexamples = self._varied(taught), self._varied(refused)
+        self.exemplars = self._varied(taught)
+        self.counterexamples = self._varied(refused)
         objects = objects_in(lessons)
         self.usage.unused.update((v.place, UNTAUGHT) for v in refused if v.box.label not in objects)
 
@@ -132,7 +136,8 @@ class TrainingSet:
 
     def _varied(self, views: list[Exemplar]) -> list[Exemplar]:
         """The objects take turns, and each gives its most varied views first."""
-        by_label, labels = defaultdict(list), set(self.labels)
+        by_label = defaultdict(list)
+        labels = set(self.labels)
         for view in reversed(views):  # the latest wins among copies
             if view.box.label in labels:
                 self.usage.unused[view.place] = ALIKE

@@ -6,31 +6,44 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.detection.verification import Corrected, Looks, Objects, Verifier, ramp
+from fewshot_detection_ros.core.tensors import dots
+from fewshot_detection_ros.detection.verification import (
+    Appearances,
+    Corrected,
+    Objects,
+    Verifier,
+    ramp,
+)
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric, whitening
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.products import dots
 from fewshot_detection_ros.training.corrections import corrected_crops
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
 from fewshot_detection_ros.training.cross_validation import folds
 from fewshot_detection_ros.training.positives import framings
 from fewshot_detection_ros.training.training_set import TrainingSet
 
-CENTRES, CENTRES_A_CLASS = 1000, 6
-SIGMA, PENALTY, WHITENING = 0.7, 1e-4, 1000.0
-PASTED_AN_OBJECT, PASTED_IN_ALL = 60, 3000
-PASTED_VIEWS, MOST_A_VIEW = 20, 12
+CENTRES = 1000
+CENTRES_A_CLASS = 6
+SIGMA = 0.7
+PENALTY = 1e-4
+WHITENING = 1000.0
+PASTED_AN_OBJECT = 60
+PASTED_IN_ALL = 3000
+PASTED_VIEWS = 20
+MOST_A_VIEW = 12
 SAME_KIND = 0.7  # the cosine at which a thing in the bank may be the taught object itself
-CATEGORY, ONE_OBJECT = 0.7, 0.82  # cosines between a crop and the nearest of its class
+CATEGORY = 0.7  # cosines between a crop and the nearest of its class
+ONE_OBJECT = 0.82
 USUAL_COLOUR_MATCH = 0.9  # of an object with one view
 
 
 def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) -> Verifier:
     """`bank` holds the crops of ordinary things, and may be empty."""
-    exemplars, classes = training_set.exemplars, examples.exemplars.classes
+    exemplars = training_set.exemplars
+    classes = examples.exemplars.classes
     cache = CropCache(training_set)
     crops, colours, tints, sizes = cache.describe(
         [Crop.of(e.frame, e.region_xyxy) for e in exemplars]
@@ -46,13 +59,14 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
             for row, variant in zip(sources, variants, strict=True)
         ]
     ).features
-    positives, positive_classes = torch.cat([crops, pasted]), torch.cat([classes, classes[sources]])
+    positives = torch.cat([crops, pasted])
+    positive_classes = torch.cat([classes, classes[sources]])
     bank = bank.to(crops.device).view(-1, crops.shape[1])
     bank = bank[dots(bank, crops).amax(dim=1) < SAME_KIND]
     metric = _metric(positives, positive_classes, bank)
     classifier = _classifier(metric(positives), positive_classes, metric(bank))
 
-    taught = Looks(
+    taught = Appearances(
         classes=classes,
         crops=metric(crops),
         colours=colours,
@@ -80,7 +94,8 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
 def _pastings(classes: Tensor, wanted: Tensor) -> tuple[list[int], list[int]]:
     """Which exemplars to paste, and the number of each variant. The most varied views lead."""
     count = min(PASTED_AN_OBJECT, PASTED_IN_ALL // len(wanted))
-    sources, variants = [], []
+    sources = []
+    variants = []
     for label in torch.where(wanted)[0]:
         rows = torch.where(classes == label)[0][: min(PASTED_VIEWS, count)].tolist()
         for variant in range(min(ceil(count / len(rows)), MOST_A_VIEW)):

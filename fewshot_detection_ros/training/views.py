@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, centres, in_picture
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import check_picture_size, clean_label
+from fewshot_detection_ros.core.boxes import Array, centres, in_picture
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import check_picture_size, clean_label
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.ahead import batches
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, moved, relative_sizes, tiles, with_tiles
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.assignment import edge_penalties
 from fewshot_detection_ros.training.augmentation import surrounded
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from rosbags import rosbag2
 
-from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.cli import main
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.sources.bags.types import new, new_boxes, new_header, ros2_types
 from fewshot_detection_ros.sources.pictures import write_picture
 from fewshot_detection_ros.sources.videos import VideoWriter

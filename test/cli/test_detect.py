@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.cli import main
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.detection.verdicts import Verdicts
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.pictures import read_picture
@@ -58,7 +58,7 @@ def test_a_bag_of_detections_holds_what_was_printed(fewshot, stage, taught):
 @pytest.mark.parametrize("inputs", [["lesson/0"], ["lesson/0/0.png", "lesson/0/1.png"]])
 def test_tracks_keep_their_numbers_between_network_passes(fewshot, taught, monkeypatch, inputs):
     passes = iter([Detections.of([30, 40, 78, 88], ["mug"])])
-    monkeypatch.setattr(Detector, "examine", lambda *_: Verdicts(next(passes), None, {}, {}))
+    monkeypatch.setattr(Detector, "examine", lambda *_: ScoredBoxes(next(passes), None, {}, {}))
     lines = fewshot("detect", *inputs, "--json", "--track").json
     (first,), (second,) = (line["detections"] for line in lines)
     assert second["track"] == first["track"]

@@ -1,8 +1,8 @@
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.detection.verdicts import Verdicts
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 
 
 def figures(run):
@@ -44,7 +44,7 @@ def test_the_figures_of_known_detections(fewshot, stage, taught, monkeypatch):
 
     def examine(*_):
         label, score = next(script)
-        return Verdicts(Detections.of(stage.box(5), [label], [score]), None, {}, {})
+        return ScoredBoxes(Detections.of(stage.box(5), [label], [score]), None, {}, {})
 
     monkeypatch.setattr(Detector, "examine", examine)
     run = fewshot("evaluate", "--test", stage.coco("test", ["mug", "pen"], [5, 5]))

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.detection.verdicts import Verdicts
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.sources.pictures import read_picture, write_picture
 
 BOX = [40, 30, 100, 90]
@@ -38,7 +38,7 @@ def ball(fewshot, segmenter, monkeypatch):
     write_picture(Path("a.png"), np.where(DISC[..., None], (200, 30, 30), 120).astype(np.uint8))
     assert fewshot("teach", write_set("boxes.json")).status == 0
     found = Detections.of(BOX, ["ball"], [0.9])
-    monkeypatch.setattr(Detector, "examine", lambda *_: Verdicts(found, None, {}, {}))
+    monkeypatch.setattr(Detector, "examine", lambda *_: ScoredBoxes(found, None, {}, {}))
 
 
 def test_detect_prints_and_draws_them_only_if_asked(fewshot):

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.sources.pictures import read_picture

@@ -12,10 +12,11 @@ from filmed import Film
 from playwright.sync_api import expect
 
 from benchmarks.browser import CHROMIUM, DESKTOP, chromium, publishing
-from fewshot_detection_ros import ObjectDetector, settings
+from fewshot_detection_ros import ObjectDetector
 from fewshot_detection_ros.console.cameras import RecordingCamera
+from fewshot_detection_ros.console.local import standalone
 from fewshot_detection_ros.console.server import Server
-from fewshot_detection_ros.console.standalone import standalone
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.sources.bags import BagTopics
 
 expect.set_options(timeout=60_000)

@@ -14,8 +14,8 @@ from websockets.sync.client import connect
 
 from fewshot_detection_ros.console import server as serving
 from fewshot_detection_ros.console.cameras import BrowserCamera
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import ConsoleSettings
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import ConsoleSettings
 
 FORGET = "POST", "/api/forget", '{"label": "patch"}'
 

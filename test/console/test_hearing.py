@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 from fewshot_detection_ros.console.hearing import Hearing
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import ConsoleSettings
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import ConsoleSettings
 from fewshot_detection_ros.sources.audio import RATE_HZ, decode_audio
 
 

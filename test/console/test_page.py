@@ -11,7 +11,7 @@ from scipy.io import wavfile
 
 from benchmarks.browser import PHONE
 from fewshot_detection_ros import ObjectDetector
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.sightings import SightingQueue
 

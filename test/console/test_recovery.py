@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 
 from benchmarks.browser import publishing
 from benchmarks.common import until
-from fewshot_detection_ros.console.audience import IN_FLIGHT
+from fewshot_detection_ros.console.browsers import IN_FLIGHT
 from fewshot_detection_ros.console.cameras import BrowserCamera, RecordingCamera
 from fewshot_detection_ros.sources.bags import BagTopics
 

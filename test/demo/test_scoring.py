@@ -1,6 +1,6 @@
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.demo.scoring import Score
 
 CUP, COIN = (0, 0, 10, 10), (20, 20, 30, 30)

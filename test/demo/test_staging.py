@@ -2,13 +2,13 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.photographs import BASELINE_M, CAMERA, OFFSET_PX
 from fewshot_detection_ros.demo.staging import Scene, StagedLesson
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
 from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
-from fewshot_detection_ros.settings import ReachSettings
 
 
 def changed_box(picture, backdrop):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.calibration import STEPS
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.evaluation.calibrating.fitting import fit_calibrator
 from fewshot_detection_ros.evaluation.calibrating.trials import Trial
 from fewshot_detection_ros.evaluation.matching import Boxes

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import Boxes
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 

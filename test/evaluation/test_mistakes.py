@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import match
 from fewshot_detection_ros.evaluation.mistakes import KEPT, WorstMistakes
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.sources.frames import Frame
 
 
 def add(worst, frame, ranked):

@@ -1,6 +1,6 @@
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import Boxes
 from fewshot_detection_ros.evaluation.tally import Tally
 

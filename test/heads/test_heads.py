@@ -6,14 +6,14 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.falkon import bootstrap, hold_out
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities
 from fewshot_detection_ros.heads.reweighting import base, episodes
 from fewshot_detection_ros.heads.reweighting.network import Network, Variant
-from fewshot_detection_ros.settings import HeadSettings
 
 every_head = pytest.mark.parametrize("kind", HEADS.values(), ids=HEADS)
 

@@ -23,15 +23,15 @@ from safetensors.torch import load, save
 
 from benchmarks.common import ROOT
 from benchmarks.kills import staged_frame, stored_state
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.lessons import digest_of
 from fewshot_detection_ros.memory.migrations import FORMAT_VERSION
 from fewshot_detection_ros.memory.model import DIGEST_BYTES, MAGIC, Model
-from fewshot_detection_ros.settings import HeadSettings
 from fewshot_detection_ros.teaching.editor import Editor
 from fewshot_detection_ros.training.learner import Learner
 

@@ -8,7 +8,7 @@ import pytest
 from painted import PaintedNetworks, cell, picture
 
 from fewshot_detection_ros import FewshotError
-from fewshot_detection_ros.drawing import colour_of
+from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.memory import cache, contact_sheet, database, history
 from fewshot_detection_ros.memory.database import Memory

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.sightings import SightingQueue
 

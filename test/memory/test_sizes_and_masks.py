@@ -8,13 +8,13 @@ from painted import cell, picture
 
 from benchmarks.recordings import Recording, Shot
 from fewshot_detection_ros import FewshotError
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.sources.bags import read_frames
 from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import write_picture
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.session import Request

@@ -14,13 +14,13 @@ from vision_msgs.msg import Detection2DArray
 
 from benchmarks.common import repeating, until
 from benchmarks.rig import Client, node_of, ros_context
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import Pose, paste
 from fewshot_detection_ros.nodes.conversions import box_message, detections_message, image_message
 from fewshot_detection_ros.nodes.running import spinning
 from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.sources import messages
 
 _numbers = itertools.count()

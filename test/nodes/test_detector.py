@@ -24,8 +24,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 from benchmarks.common import until
 from benchmarks.rig import Client
 from fewshot_detection_ros import ObjectDetector
-from fewshot_detection_ros.boxes import iou
-from fewshot_detection_ros.drawing import colour_of
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.memory import model
 from fewshot_detection_ros.nodes.conversions import box_message, image_message
 from fewshot_detection_ros.nodes.detector import DetectorNode

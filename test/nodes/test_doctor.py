@@ -12,12 +12,12 @@ from tf2_msgs.msg import TFMessage
 
 from benchmarks.common import repeating
 from fewshot_detection_ros.cli import main
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.doctor import install
 from fewshot_detection_ros.doctor.camera import camera
 from fewshot_detection_ros.nodes import survey
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.managed import LATCHED
-from fewshot_detection_ros.settings import NetworkSettings
 from fewshot_detection_ros.sources.bags import BagTopics
 
 

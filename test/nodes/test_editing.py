@@ -9,7 +9,7 @@ from std_srvs.srv import Trigger
 from benchmarks.common import until
 from benchmarks.rig import Client
 from fewshot_detection_ros import ObjectDetector
-from fewshot_detection_ros.drawing import colour_of
+from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model as Trained
 from fewshot_detection_ros.nodes.conversions import box_message

@@ -21,9 +21,9 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from benchmarks.common import until
 from benchmarks.rendered import CAMERA, Thing, render
 from benchmarks.rig import started
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.detection.verdicts import Verdicts
+from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.detector import DetectorNode
 from fewshot_detection_ros.nodes.learner import LearnerNode
@@ -99,7 +99,7 @@ def robot(start, client, stage, segmenter, monkeypatch):
 
     def examine(_, image_rgb, *__):
         found = Detections.of(SEEN.boxes_xyxy, ["red carton"], [0.9])
-        return Verdicts(found[[(image_rgb == RED).all(axis=2).any()]], None, {}, {})
+        return ScoredBoxes(found[[(image_rgb == RED).all(axis=2).any()]], None, {}, {})
 
     def robot(source="depth", **parameters):
         start(LearnerNode, remap=["image:=unused", "depth:=none", "camera_info:=nor"])
@@ -168,7 +168,7 @@ def test_a_stereo_pair_gives_3d_too(start, client, stage, monkeypatch):
         return boxes and boxes[-1].detections
 
     found = Detections.of([150, 90, 210, 150], ["mug"])
-    monkeypatch.setattr(Detector, "examine", lambda *_: Verdicts(found, None, {}, {}))
+    monkeypatch.setattr(Detector, "examine", lambda *_: ScoredBoxes(found, None, {}, {}))
     start(LearnerNode, remap=["image:=unused", "camera_info:=none"])
     start(DetectorNode, source="stereo")
     client.wait_for_model(stage.teach("mug").model_version)
@@ -222,9 +222,7 @@ def test_it_keeps_watch_with_no_listener_and_outlives_a_bad_picture(
     robot, client, namespace, diagnosis
 ):
     camera = robot(target_frame=f"{namespace[1:]}/base")
-    camera.show_until(
-        lambda: robot.detector._spatial.whereabouts.last_seen("red carton", np.inf)[1]
-    )
+    camera.show_until(lambda: robot.detector._spatial.last_seen.last_seen("red carton", np.inf)[1])
     client.advertise(Image, "image").publish(Image(width=9, height=9, step=27, encoding="rgb8"))
     diagnosis("detector", "refused a message")
     answer = camera.show_until(

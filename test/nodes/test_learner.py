@@ -18,14 +18,14 @@ from vision_msgs.msg import Detection2D, Detection2DArray
 
 from benchmarks.common import until
 from benchmarks.rig import Client
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.drawing import colour_of
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.conversions import box_message
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
 from fewshot_detection_ros.sources import encodings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 

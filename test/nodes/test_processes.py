@@ -18,10 +18,10 @@ from benchmarks.common import until
 from benchmarks.handheld_camera import HandheldCamera, on_the_object
 from benchmarks.rig import command_line, started
 from fewshot_detection_ros import ObjectDetector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
+from fewshot_detection_ros.sources.frames import Frame
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "teach_client.py"
 PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -8,8 +8,8 @@ from fewshot_detection_ros.srv import Instruct, ListObjects, Pack
 from std_msgs.msg import Header
 
 from benchmarks.common import until
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.nodes import conversions
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.remote.shots import ShotAssembler

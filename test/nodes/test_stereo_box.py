@@ -14,7 +14,7 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray
 
 from benchmarks.common import until
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.core.boxes import iou
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED

@@ -9,14 +9,14 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.graphs import HABIT, SHAPES, Replayed
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.perception.networks import onnx_encoder
-from fewshot_detection_ros.perception.networks.cpu import x86_flags
+from fewshot_detection_ros.perception.networks.cuda_graph import SHAPES, WARMUP_CALLS, CudaGraph
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, TorchEncoder
+from fewshot_detection_ros.perception.networks.hardware import x86_flags
 from fewshot_detection_ros.perception.networks.runtime import Runtime
 from fewshot_detection_ros.perception.networks.x86 import X86Encoder, weights
 from fewshot_detection_ros.perception.networks.x86.library import BUILDS, libraries
-from fewshot_detection_ros.settings import NetworkSettings
 
 CPU = torch.device("cpu")
 WIDTH, HIDDEN = 256, 384
@@ -136,8 +136,8 @@ def test_an_install_has_the_kernels_and_uses_them_where_they_fit():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 def test_a_cuda_graph_gives_each_input_its_own_result():
-    encoder = Replayed(Runtime(torch.device("cuda"), "fp16").encoder(architecture()))
-    shapes = [(2, 50), *((1, 30 + n) for n in range(SHAPES))] * (HABIT + 2)
+    encoder = CudaGraph(Runtime(torch.device("cuda"), "fp16").encoder(architecture()))
+    shapes = [(2, 50), *((1, 30 + n) for n in range(SHAPES))] * (WARMUP_CALLS + 2)
     inputs = [noise(seed, *shape, WIDTH) for seed, shape in enumerate(shapes)]
     outputs = [encoder(x.cuda()) for x in inputs]
     assert sum(map(bool, encoder.recordings.values())) == SHAPES

@@ -17,14 +17,14 @@ from safetensors import safe_open
 from torch.nn.functional import normalize
 from torchvision.ops import box_convert, box_iou
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.heads.reweighting.base import SHIPPED
 from fewshot_detection_ros.perception.appearance import colours, sharpness, tint
 from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.perception.networks import Networks, checkpoint, dinov2, gpu, owlvit
+from fewshot_detection_ros.perception.networks import Networks, checkpoint, dinov2, hardware, owlvit
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.settings import NetworkSettings
 
 EXACT = Runtime(torch.device("cpu"), "fp32")
 COFFEE = skimage.data.coffee()
@@ -190,7 +190,7 @@ def test_the_default_networks_come_at_their_pinned_revisions(networks):
 def test_a_gpu_that_torch_cannot_use_is_a_warning(
     tiny_settings, monkeypatch, caplog, device, hidden, warned
 ):
-    monkeypatch.setattr(gpu, "DRIVER_FILES", [__file__])
+    monkeypatch.setattr(hardware, "DRIVER_FILES", [__file__])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if hidden is not None:

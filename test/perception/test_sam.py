@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import skimage.data
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import MaskSettings, NetworkSettings
 from fewshot_detection_ros.perception.shared import shared_segmenter
-from fewshot_detection_ros.settings import MaskSettings, NetworkSettings
 
 
 @pytest.mark.parametrize(

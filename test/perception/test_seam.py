@@ -5,9 +5,8 @@ import pytest
 import torch
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.features import FeatureBlock
 from fewshot_detection_ros.perception.networks import Networks
@@ -17,6 +16,7 @@ from fewshot_detection_ros.perception.networks.interface import (
     RegionNetwork,
 )
 from fewshot_detection_ros.perception.regions import Kinds
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 CORNERS = torch.cartesian_prod(torch.arange(4), torch.arange(4)).flip(1)

@@ -10,12 +10,12 @@ import torch
 from painted import PaintedNetworks, cell, picture
 
 from benchmarks.common import until
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.masks import Mask
-from fewshot_detection_ros.perception.changes import Glance
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.networks.ahead import ReadAhead
-from fewshot_detection_ros.perception.networks.reuse import Reuse
-from fewshot_detection_ros.perception.networks.turns import Turns
+from fewshot_detection_ros.perception.networks.batcher import Batcher
+from fewshot_detection_ros.streaming.frame_cache import FrameCache
+from fewshot_detection_ros.streaming.thumbnail import Thumbnail
 
 
 def frame(seed, **cells):
@@ -28,12 +28,12 @@ def test_a_bolt_in_a_large_picture_is_a_change_and_slow_ones_add_up():
     table = np.full((1080, 1920, 3), 100, np.uint8)
     bolt = table.copy()
     bolt[500:530, 907:919] = 160
-    assert not Glance(bolt).is_like(Glance(table))
-    assert Glance(bolt).is_like(Glance(table), np.array([0, 0, 800, 1080]))
+    assert not Thumbnail(bolt).is_like(Thumbnail(table))
+    assert Thumbnail(bolt).is_like(Thumbnail(table), np.array([0, 0, 800, 1080]))
 
     networks, last = PaintedNetworks(), None
     for level in range(0, 50, 5):
-        last = Reuse(networks, last)
+        last = FrameCache(networks, last)
         last(table + level)
     assert networks.passes == 4
 
@@ -43,8 +43,8 @@ def test_a_webcam_s_blotches_of_hue_are_no_change_and_a_red_thing_is():
     blotched, with_a_cap = table.copy(), table.copy()
     blotched[80:96, 80:96] = 94, 100, 114
     with_a_cap[80:96, 80:96] = 140, 80, 100  # as bright as the table
-    assert Glance(blotched).is_like(Glance(table))
-    assert not Glance(with_a_cap).is_like(Glance(table))
+    assert Thumbnail(blotched).is_like(Thumbnail(table))
+    assert not Thumbnail(with_a_cap).is_like(Thumbnail(table))
 
 
 def test_only_what_has_changed_is_described_again(monkeypatch):
@@ -53,7 +53,7 @@ def test_only_what_has_changed_is_described_again(monkeypatch):
     monkeypatch.setattr(networks, "describe_crops", lambda b: cropped.append(len(b)) or describe(b))
 
     def look(last, image_rgb, jitter=0):
-        reuse = Reuse(networks, last)
+        reuse = FrameCache(networks, last)
         for tile in (image_rgb, image_rgb[:, :288], image_rgb[:, 288:]):
             reuse(tile)
         boxed = [(image_rgb, 3.0 * np.array(cell(n)) + jitter) for n in (7, 10)]
@@ -72,7 +72,7 @@ def test_a_still_picture_s_tiles_take_turns_to_be_looked_at_again():
     parts = [image_rgb, *(image_rgb[:, x : x + 192] for x in (0, 192, 384))]
     networks = PaintedNetworks()
     for _ in range(5):
-        reuse = Reuse(networks, reuse)
+        reuse = FrameCache(networks, reuse)
         reuse.doubt()
         passes.append(list(map(reuse, parts)))
     fresh = [[n for n in range(4) if new[n] is not old[n]] for old, new in pairwise(passes)]
@@ -89,7 +89,7 @@ def test_a_mask_is_made_again_only_if_its_object_changed_or_it_could_not_be_had(
 
     reuse, results = None, []
     for seed, other in enumerate(("ball", "ball", "book")):
-        reuse = Reuse(None, reuse)
+        reuse = FrameCache(None, reuse)
         results.append(reuse.masked(frame(seed, mug=7, **{other: 10}), found, segment))
     assert asked == [["mug", "ball"], ["mug", "ball"], ["ball"]]
     assert results[0].cutouts is None
@@ -108,7 +108,7 @@ def test_reading_ahead_gives_each_picture_its_own_regions_once():
     ("batch", "calls"), [(1, ["a", "b", "C", "d", "e", "a"]), (2, ["a", "bd", "C", "ea"])]
 )
 def test_turns_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
-    turns, made, go = Turns(batch), [], threading.Event()
+    turns, made, go = Batcher(batch), [], threading.Event()
 
     def work(items):
         go.wait()
@@ -129,7 +129,7 @@ def test_turns_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
 
 
 def test_a_failed_turn_reaches_its_caller_and_blocks_nobody():
-    turns = Turns(2)
+    turns = Batcher(2)
     with pytest.raises(ZeroDivisionError):
         turns.take("", lambda items: [1 / each for each in items], [0])
     assert turns.take("", lambda items: [1 / each for each in items], [2]) == [0.5]

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.boxes import share_inside
+from fewshot_detection_ros.core.boxes import share_inside
 from fewshot_detection_ros.perception.crops import GREY, SIDE, crop
 from fewshot_detection_ros.perception.tiles import MOST_TILES_ALONG, SMALL, tiles
 

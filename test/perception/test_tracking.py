@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import Detections, iou
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception import tracking
 from fewshot_detection_ros.perception.tracking import Tracker
 from fewshot_detection_ros.perception.tracking.following import Follower

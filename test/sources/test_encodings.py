@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.data import astronaut
 
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.encodings import depth_m, disparity_depth_m, image_rgb
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.sources import messages
 

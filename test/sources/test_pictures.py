@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in, read_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)

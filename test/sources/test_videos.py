@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.videos import Video, VideoWriter
 
 

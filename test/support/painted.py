@@ -5,12 +5,12 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.features import FeatureBlock, Layout
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.sources.frames import Frame
 
 CELL, COLUMNS, ROWS = 32, 6, 4
 PAINTS = {

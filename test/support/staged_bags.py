@@ -7,7 +7,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.convert.converter import migrate_message
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.sources.bags.types import new, new_boxes, new_header, ros2_types
 
 RANDOM = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.teaching.shown.chain import best_chain
+from fewshot_detection_ros.teaching.shown.selection import best_chain
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

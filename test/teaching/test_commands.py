@@ -1,6 +1,6 @@
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.teaching.commands import Command, addressed, parse
 
 

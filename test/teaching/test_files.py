@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.pictures import write_picture
 from fewshot_detection_ros.teaching.commands import Command

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fewshot_detection_ros.teaching.shown.motion import (
-    Thumbnail,
+    MotionFrame,
     camera_motion,
     camera_shift,
     changes,
@@ -21,7 +21,7 @@ def view(thing_px=0, camera_px=0, exposure=1.0, hand=False):
     if hand:
         room[40:58, 220:280] = 180
     picture = (exposure * room[:240, camera_px : 320 + camera_px]).astype(np.uint8)
-    return Thumbnail.of(picture, np.empty((0, 4)))
+    return MotionFrame.of(picture, np.empty((0, 4)))
 
 
 @pytest.mark.parametrize(

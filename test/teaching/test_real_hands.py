@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks.recordings import read_recording
 from benchmarks.shown import teach_file
-from fewshot_detection_ros.boxes import iou
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.core.errors import LessonError
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.errors import LessonError
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets import read_dataset

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.teaching.files import give, lessons_in

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import Detections, iou
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES, FrameSampler
 
 PERIOD_NS = 33_333_333

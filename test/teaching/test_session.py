@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import LessonError
+from fewshot_detection_ros.core.errors import LessonError
 from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.session import Session

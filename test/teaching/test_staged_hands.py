@@ -6,11 +6,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.boxes import clip, iou
+from fewshot_detection_ros.core.boxes import clip, iou
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import StagedLesson
 from fewshot_detection_ros.perception.depth.maps import DepthMap
-from fewshot_detection_ros.settings import ReachSettings
 from fewshot_detection_ros.teaching.shown.finder import ShownObject
 
 

@@ -7,14 +7,14 @@ import pytest
 import torch
 from painted import PAINTS, PaintedNetworks, cell, lesson, picture, seen, teach
 
-from fewshot_detection_ros import limits
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core import limits
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.learner import Learner
 
 

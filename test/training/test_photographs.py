@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from skimage.data import astronaut
 
-from fewshot_detection_ros.boxes import Detections, iou
+from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.evaluation.tally import Tally
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import read_picture
 from fewshot_detection_ros.training.learner import Learner
 

@@ -8,13 +8,13 @@ import torch
 from painted import cell, picture
 from second_device import DEVICE, SecondDevice
 
-from fewshot_detection_ros.boxes import Detections
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.frames import Frame
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.settings import HeadSettings
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training import train
 from fewshot_detection_ros.training.learner import Learner
 

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.tensor_boxes import nms
 from fewshot_detection_ros.detection.calibration import Calibrator
-from fewshot_detection_ros.evaluation.calibrating.episodes import Suite, thinned
 from fewshot_detection_ros.evaluation.calibrating.fitting import fit_calibrator
-from fewshot_detection_ros.evaluation.calibrating.trials import Trial, run_trials
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.evaluation.calibrating.trials import Suite, Trial, run_trials, thinned
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.tensor_boxes import nms
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
 
-BANK_PICTURES, BANK_REGIONS = 200, 10  # in each
+BANK_PICTURES = 200  # in each
+BANK_REGIONS = 10
 APART = 0.3  # IoU
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from fewshot_detection_ros.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.boxes import Array, Detections, iou
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.calibration import Calibrator, Logistic, design_matrix
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.errors import FewshotError
 from fewshot_detection_ros.evaluation.calibrating.trials import Trial
 from fewshot_detection_ros.evaluation.matching import MIN_IOU, Boxes, match_outside_crowds
 

@@ -50,7 +50,8 @@ def _bootstrap(
     The first batch stays whole. A squared loss needs some easy negatives to keep them easy.
     """
     first, *later = (negatives[rows] for rows in batches)
-    model, mined = classifier.fit(positives, first), first[:0]
+    model = classifier.fit(positives, first)
+    mined = first[:0]
     for batch in later:
         hard = _above(HARD, model, batch)
         if len(hard):

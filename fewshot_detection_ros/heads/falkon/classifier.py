@@ -19,7 +19,8 @@ SIGMAS = (0.9, 0.8)
 PENALTIES = (4e-3, 1e-5)
 POSITIVES_WEIGH = 0.1  # all of one class's together, however many there are
 NEGATIVE_WEIGHS = 1 / 3000
-STEPS, TOLERANCE = 12, 1e-3  # a smooth classifier stops early; at 3e-3 a sharp one would too
+STEPS = 12  # a smooth classifier stops early; at 3e-3 a sharp one would too
+TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.settings import HeadSettings
+from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.heads.falkon.bootstrap import STRATEGIES
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.hold_out import tuned
@@ -13,8 +15,6 @@ from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities
 from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
-from fewshot_detection_ros.rows import named_under
-from fewshot_detection_ros.settings import HeadSettings
 
 Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
 
@@ -66,7 +66,8 @@ class FalkonHead:
     def fit(
         cls, examples: Examples, classifier: Callable[[float], Classifier], strategy: Strategy
     ) -> "FalkonHead":
-        positives, negatives = examples.positives, examples.negatives
+        positives = examples.positives
+        negatives = examples.negatives
         similarities = class_similarities(positives, examples.layout)
         experts = []
         for similarity, shares in ((0.0, 1 - similarities), (1.0, similarities)):

@@ -27,7 +27,8 @@ def latest_frames(taught: Positives) -> Tensor:
 
 def tuned(classifier: Classifier, examples: Examples, similarity: float) -> Classifier:
     """The classifier that ranks the held-out pictures' regions best, or as given if too few."""
-    positives, negatives = examples.positives, examples.negatives
+    positives = examples.positives
+    negatives = examples.negatives
     held = latest_frames(examples.exemplars)
     held_positives, held_negatives = (torch.isin(r.frames, held) for r in (positives, negatives))
     if not held_positives.any() or held_positives.all():
@@ -35,7 +36,8 @@ def tuned(classifier: Classifier, examples: Examples, similarity: float) -> Clas
     seen = positives[~held_positives], negatives[~held_negatives].top(SAMPLE)
     unseen = positives[held_positives], negatives[held_negatives].top(SAMPLE)
     metric = Metric.fit(*seen, examples.layout, similarity)
-    seen, unseen = metric.on(*seen), metric.on(*unseen)
+    seen = metric.on(*seen)
+    unseen = metric.on(*unseen)
 
     def quality(candidate: Classifier) -> float:
         model = candidate.fit(*seen)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from fewshot_detection_ros.products import dots
+from fewshot_detection_ros.core.tensors import dots
 
 BLOCK_ROWS = 2048
 FEW_COLUMNS = 32
@@ -29,7 +29,9 @@ class KernelBlocks:
     """Iterates over K_nM as (rows, block), in bounded memory however large n is."""
 
     def __init__(self, points: Tensor, centres: Tensor, sigma: float) -> None:
-        self._points, self._centres, self._sigma = points, centres, sigma
+        self._points = points
+        self._centres = centres
+        self._sigma = sigma
         self._kept: dict[int, Tensor] = {}
 
     def __iter__(self) -> Iterator[tuple[slice, Tensor]]:

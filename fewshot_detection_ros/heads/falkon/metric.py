@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 from fewshot_detection_ros.perception.features import Layout
-from fewshot_detection_ros.products import dots
 
-UNLIKE, ALIKE = 0.75, 0.92  # cosines between two objects' mean embeddings
+UNLIKE = 0.75  # cosines between two objects' mean embeddings
+ALIKE = 0.92
 STRENGTHS = (100.0, 4000.0)  # γ
 RANK = 128
 SAMPLE = 600
@@ -87,6 +88,7 @@ def whitening(features: Tensor, classes: Tensor, strength: float) -> Tensor:
     spread = (features - class_means(features, classes)[classes])[:SAMPLE]
     # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
     energies, mixes = torch.linalg.eigh(dots(spread, spread).double())
-    energies, mixes = energies[-RANK:].clamp(min=1e-6), mixes[:, -RANK:]
+    energies = energies[-RANK:].clamp(min=1e-6)
+    mixes = mixes[:, -RANK:]
     shrinkage = 1 - (1 + strength * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
     return (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread

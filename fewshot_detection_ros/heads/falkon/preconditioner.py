@@ -20,7 +20,8 @@ class Preconditioner:
         identity = torch.eye(len(k_mm), dtype=k_mm.dtype, device=k_mm.device)
         t = torch.linalg.cholesky(k_mm + JITTER * len(k_mm) * identity, upper=True)
         a = torch.linalg.cholesky((t * shares) @ t.T + penalty * identity, upper=True)
-        self._t, self._a = t.to(dtype), a.to(dtype)
+        self._t = t.to(dtype)
+        self._a = a.to(dtype)
 
     def apply(self, beta: Tensor) -> Tensor:
         """B β, which is α."""

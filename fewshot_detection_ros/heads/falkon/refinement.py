@@ -11,12 +11,14 @@ PENALTIES = (30.0, 0.7)
 
 def fit_refinement(examples: Examples, similarities: Tensor) -> Tensor:
     """(classes, channels, 4): W = Xᵀ (X Xᵀ + λI)⁻¹ Y, the form for fewer rows than channels."""
-    refinements, classes = examples.refinements, examples.classes
+    refinements = examples.refinements
+    classes = examples.classes
     weights = refinements.features.new_zeros(classes, refinements.features.shape[1], 4)
     for label in refinements.classes.unique().tolist():
         rows = refinements.classes == label
         scales = refinements.weights[rows, None].sqrt()
-        x, y = scales * refinements.features[rows], scales * refinements.offsets[rows]
+        x = scales * refinements.features[rows]
+        y = scales * refinements.offsets[rows]
         penalty = between(PENALTIES, float(similarities[label]))
         ridge = penalty * torch.eye(len(x), device=x.device)
         weights[label] = x.T @ torch.linalg.solve(x @ x.T + ridge, y)

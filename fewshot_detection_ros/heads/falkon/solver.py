@@ -82,7 +82,9 @@ def conjugate_gradient(
 ) -> Tensor:
     """Solves system(x) = right, until each column's residual is that share of its first."""
     tiny = torch.finfo(right.dtype).tiny
-    solution, residual, direction = torch.zeros_like(right), right, right
+    solution = torch.zeros_like(right)
+    residual = right
+    direction = right
     error = residual.square().sum(dim=0)
     small_enough = tolerance**2 * error
     for _ in range(steps):

@@ -8,7 +8,7 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.heads.interface import Examples
 from fewshot_detection_ros.heads.reweighting import episodes
 from fewshot_detection_ros.heads.reweighting.network import Network, Variant

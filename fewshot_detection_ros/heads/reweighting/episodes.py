@@ -9,7 +9,9 @@ from torch.nn import functional
 from fewshot_detection_ros.heads.interface import Examples, Supports
 from fewshot_detection_ros.heads.reweighting.network import Network
 
-POSITIVES, NEGATIVES, REFINEMENTS = 64, 192, 32  # queries in an episode
+POSITIVES = 64  # queries in an episode
+NEGATIVES = 192
+REFINEMENTS = 32
 BACKGROUND_WEIGHS = 20.0  # against one class's positives
 OFFSET_SCALE = 0.1
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.heads.interface import Examples
 from fewshot_detection_ros.heads.reweighting import episodes
 from fewshot_detection_ros.heads.reweighting.base import load_base
 from fewshot_detection_ros.heads.reweighting.network import Predictor
-from fewshot_detection_ros.settings import HeadSettings
 
 LOGIT_SCALE = 0.25  # probabilities crowd at 0 and 1, where look-alikes could not be told apart
 
@@ -22,7 +22,8 @@ class ReweightingHead:
 
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "ReweightingHead":
-        network, supports = load_base(settings.base_weights, examples), examples.supports
+        network = load_base(settings.base_weights, examples)
+        supports = examples.supports
         episodes.run(episodes.FINE_TUNING, network, examples)
         network.requires_grad_(False)
         if not network.variant.averaged:

@@ -8,7 +8,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.task import Future
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.nodes.managed import DISCOVERY_S, REQUESTS, ManagedNode
 
 GONE_AFTER_S = 4.0  # without diagnostics. DDS takes far longer to miss a node that was killed
@@ -20,7 +20,9 @@ class Peer:
     def __init__(self, node: ManagedNode, role: str, topic: str) -> None:
         self.name = ""
         self.diagnosis = DiagnosticStatus()
-        self._node, self._role, self._topic = node, role, topic
+        self._node = node
+        self._role = role
+        self._topic = topic
         self._clients: dict[str, Any] = {}
         self._lock = threading.Lock()
         self._heard_at = time.monotonic()
@@ -39,7 +41,9 @@ class Peer:
         names = self._names()
         for each in diagnoses:
             if each.name in names:
-                self.name, self.diagnosis, self._heard_at = each.name, each, time.monotonic()
+                self.name = each.name
+                self.diagnosis = each
+                self._heard_at = time.monotonic()
 
     def call(self, kind: Any, name: str, /, **fields: Any) -> Any:
         """The response. One without `success` is raised."""
@@ -59,7 +63,8 @@ class Peer:
 
     def result_of(self, future: Future) -> Any:
         """Training may take minutes, so it waits for as long as the node shows signs of life."""
-        done, asked_at = threading.Event(), time.monotonic()
+        done = threading.Event()
+        asked_at = time.monotonic()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):
             if not self._node.active:

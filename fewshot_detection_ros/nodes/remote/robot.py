@@ -17,11 +17,10 @@ from vision_msgs.msg import Detection2DArray, Point2D
 
 from fewshot_detection_ros import srv
 from fewshot_detection_ros.action import Demonstrate
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.console.audience import Audience
-from fewshot_detection_ros.console.robot import Memory, Report, Wanted
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.console.browsers import Browsers
+from fewshot_detection_ros.console.robot import MemoryReader, Report, Subscriptions
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback
 from fewshot_detection_ros.nodes.conversions import box_message, image_message
 from fewshot_detection_ros.nodes.inputs import Input
@@ -30,6 +29,7 @@ from fewshot_detection_ros.nodes.remote.peers import Peer, succeeded
 from fewshot_detection_ros.nodes.remote.shots import ShotAssembler
 from fewshot_detection_ros.nodes.remote.stores import RemoteMemory, RemoteQueue
 from fewshot_detection_ros.sources import encodings, messages
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
 from fewshot_detection_ros.teaching.sampling import Sample
@@ -41,23 +41,25 @@ STATUSES = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 class RemoteRobot:
     """It subscribes only to what some browser has a use for."""
 
-    def __init__(self, node: ManagedNode, audience: Audience) -> None:
-        self._node, self._audience = node, audience
+    def __init__(self, node: ManagedNode, browsers: Browsers) -> None:
+        self._node = node
+        self._browsers = browsers
         self._learner = Peer(node, "learner", "learner_status")
         self._detector = Peer(node, "detector", "vision_info")
-        self.memory, self.queue = RemoteMemory(self._learner), RemoteQueue(self._detector)
-        self._shots = ShotAssembler(audience.show)
+        self.memory = RemoteMemory(self._learner)
+        self.queue = RemoteQueue(self._detector)
+        self._shots = ShotAssembler(browsers.show)
         self._images: Input | None = None
-        self._wanted = Wanted()
+        self._wanted = Subscriptions()
         self._scopes: dict[str, ExitStack] = {}  # the subscriptions for each thing that is wanted
-        node.resources.callback(lambda: self._subscribe(Wanted()))
+        node.resources.callback(lambda: self._subscribe(Subscriptions()))
         self._changed = node.create_guard_condition(lambda: self._subscribe(self._wanted))
         node.resources.callback(node.destroy_guard_condition, self._changed)
         self._demonstrate = ActionClient(node, Demonstrate, "demonstrate")
         node.resources.callback(self._demonstrate.destroy)
         node.input(LearnerStatus, "learner_status", self._on_status, STATUSES)
 
-    def provide(self, wanted: Wanted) -> None:
+    def provide(self, wanted: Subscriptions) -> None:
         if wanted.reports and not self._wanted.reports:
             self._learner.look()
             self._detector.look()
@@ -67,7 +69,9 @@ class RemoteRobot:
     def report(self) -> Report:
         peers = [peer for peer in (self._learner, self._detector) if peer.present]
         troubled = [peer.diagnosis for peer in peers if peer.diagnosis.level != DiagnosticStatus.OK]
-        images, threshold, keep_doubtful = self._images, None, 0
+        images = self._images
+        threshold = None
+        keep_doubtful = 0
         with suppress(FewshotError):
             if self._detector.present:
                 service = f"{self._detector.name}/get_parameters"
@@ -94,7 +98,8 @@ class RemoteRobot:
             raise FewshotError(result.reason)
 
     def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array:
-        image, point = image_message(Header(), image_rgb), Point2D(x=point_xy[0], y=point_xy[1])
+        image = image_message(Header(), image_rgb)
+        point = Point2D(x=point_xy[0], y=point_xy[1])
         return messages.box_xyxy(
             self._detector.call(srv.Pick, "pick", image=image, point=point).box
         )
@@ -121,10 +126,10 @@ class RemoteRobot:
         else:
             self._learner.call(Trigger, command.kind)
 
-    def change(self, edit: Callable[[Memory], object]) -> None:
+    def change(self, edit: Callable[[MemoryReader], object]) -> None:
         edit(self.memory)
 
-    def _subscribe(self, wanted: Wanted) -> None:
+    def _subscribe(self, wanted: Subscriptions) -> None:
         for name, is_wanted in asdict(wanted).items():
             if is_wanted and name not in self._scopes:
                 self._scopes[name] = ExitStack()
@@ -136,7 +141,8 @@ class RemoteRobot:
             self._shots.clear()
 
     def _subscribe_to(self, name: str, scope: ExitStack) -> None:
-        node, shots = self._node, self._shots
+        node = self._node
+        shots = self._shots
         if name == "reports":
             node.input(DiagnosticArray, "/diagnostics", self._on_diagnostics, QUEUED, scope)
             node.input(LessonFeedback, "lesson_feedback", self._on_feedback, NEWEST, scope)
@@ -154,10 +160,10 @@ class RemoteRobot:
 
     def _on_status(self, message: LearnerStatus) -> None:
         values: dict[str, Any] = {each.name: getattr(message, each.name) for each in fields(Status)}
-        self._audience.on_status(Status(**values))
+        self._browsers.on_status(Status(**values))
 
     def _on_feedback(self, message: LessonFeedback) -> None:
         box_xyxy = messages.box_xyxy(message.boxes[0]) if message.boxes else None
         sample = Sample(encodings.image_rgb(message.image))
         progress = message.collected, message.wanted, message.hint
-        self._audience.on_feedback(Feedback(sample, message.label, box_xyxy, *progress))
+        self._browsers.on_feedback(Feedback(sample, message.label, box_xyxy, *progress))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Detections
 from fewshot_detection_ros.console.pictures import Shot
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.pairing import WAITING
 
@@ -19,7 +19,8 @@ class ShotAssembler:
     """The three may come in any order."""
 
     def __init__(self, show: Callable[[Shot, bool], None]) -> None:
-        self._show, self._white = show, encodings.WhiteLevel()
+        self._show = show
+        self._white = encodings.WhiteLevel()
         self._parts: dict[int, dict[str, Any]] = {}  # by stamp, in the order of their coming
         self._without_masks = MASKS_STOPPED
 

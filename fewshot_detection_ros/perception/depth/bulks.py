@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.depth.foreground import Foreground, free_share
 from fewshot_detection_ros.perception.depth.masks import (
     NEIGHBOURS,
@@ -56,7 +56,8 @@ def find_bulks(foreground: Foreground, max_distance_m: float) -> list[Bulk]:
         insets = distances_from(~silhouette).clip(max=max(depth_m.shape))
         layer = (depth_m >= front_m - step_m) & (depth_m < front_m + step_m)
         for core in _cores(insets, layer & ~taken):
-            radius, seen = float(insets[core].max()), core & (depth_m > front_m - step_m - RELIEF_M)
+            radius = float(insets[core].max())
+            seen = core & (depth_m > front_m - step_m - RELIEF_M)
             bulks.append(_bulk(seen, radius, silhouette, foreground))
             taken |= bulks[-1].mask
         front_m = float(depth_m.min(where=depth_m >= front_m + step_m, initial=np.inf))

@@ -5,10 +5,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, iou
+from fewshot_detection_ros.core.boxes import Array, iou
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth.segments import Segment, find_segments
-from fewshot_detection_ros.settings import ReachSettings
 
 GRID = 160  # the longer side of the map that is searched
 NOT_HELD = 3.0  # times as far: a mug at the near edge of a desk yields to what is held beyond it
@@ -48,7 +48,8 @@ class ClosestObject:
     def _choose(self, segments: list[Segment]) -> Segment | None:
         """The thing shown before, unless it has gone or a closer one has come to stay."""
         closest = min(segments, key=_remoteness, default=None)
-        chosen, before = closest, self._shown
+        chosen = closest
+        before = self._shown
         if before is not None and (same := _successor(before, segments)):
             rivalled = min(map(_remoteness, segments)) < CLEARLY_CLOSER * _remoteness(same)
             self._frames_rivalled = self._frames_rivalled + 1 if rivalled else 0
@@ -62,7 +63,8 @@ class ClosestObject:
                 return None  # better than a box on what stood behind it
         if chosen is closest:
             self._frames_rivalled = 0
-        self._shown, self._frames_missing = chosen, 0
+        self._shown = chosen
+        self._frames_missing = 0
         return chosen
 
 
@@ -90,7 +92,8 @@ def _coarse(depth_m: Array) -> Array:
     """A small map in which each cell is the median of nine samples, so lone wrong pixels go."""
     height, width = depth_m.shape
     scale = GRID / max(height, width)
-    columns, rows = max(round(width * scale), 1), max(round(height * scale), 1)
+    columns = max(round(width * scale), 1)
+    rows = max(round(height * scale), 1)
     samples_m = cv2.resize(
         depth_m.astype(np.float32, copy=False),
         (3 * columns, 3 * rows),

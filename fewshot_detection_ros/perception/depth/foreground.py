@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.masks import NEIGHBOURS, grown, parts, ring
 from fewshot_detection_ros.perception.depth.planes import Plane, background_planes, noise_m
@@ -38,7 +38,8 @@ class Foreground:
     @classmethod
     def of(cls, depth_m: Array, camera: Camera) -> "Foreground":
         """From a small depth map, which is NaN where unknown."""
-        rows, columns = np.arange(camera.height)[:, None], np.arange(camera.width)
+        rows = np.arange(camera.height)[:, None]
+        columns = np.arange(camera.width)
         points_m = camera.points_m(columns, rows, depth_m).astype(np.float32)
         planes = background_planes(points_m)
         unknown = np.isnan(depth_m)
@@ -62,7 +63,8 @@ class Foreground:
 
     def is_supported(self, mask: Array) -> bool:
         """Whether the mask comes down to a table or floor that is seen beside it."""
-        around, own_m = grown(mask, CRACK), self.points_m[mask]
+        around = grown(mask, CRACK)
+        own_m = self.points_m[mask]
         for plane in self.planes:
             is_side_wall = abs(plane.normal[0]) > 0.5
             if is_side_wall or not (plane.pixels & around).any():

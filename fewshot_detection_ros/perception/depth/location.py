@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, clip
+from fewshot_detection_ros.core.boxes import Array, clip
 from fewshot_detection_ros.perception.camera import Camera, measured
 
 SAMPLES = 24  # along each side of a box, so that the cost does not grow with it
@@ -39,7 +39,8 @@ def _sample(depth_m: Array, box_shares: Array) -> Array:
     """Sorted depths from a box given in shares of the picture, but for its rim: the background."""
     steps = np.linspace(0.15, 0.85, SAMPLES)
     x1, y1, x2, y2 = box_shares * np.tile(depth_m.shape[::-1], 2)
-    rows, columns = (y1 + steps * (y2 - y1)).astype(int), (x1 + steps * (x2 - x1)).astype(int)
+    rows = (y1 + steps * (y2 - y1)).astype(int)
+    columns = (x1 + steps * (x2 - x1)).astype(int)
     samples_m = measured(depth_m[np.ix_(rows, columns)])
     return np.sort(samples_m[~np.isnan(samples_m)])
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.bulks import Bulk
 from fewshot_detection_ros.perception.depth.foreground import Foreground
@@ -73,7 +73,8 @@ def _sits_on_shoulders(bulk: Bulk, foreground: Foreground) -> bool:
         return False
     radius = bulk.radius_m * foreground.camera.fx / bulk.depth_m
     rows, columns = np.ogrid[: foreground.camera.height, : foreground.camera.width]
-    down, across = (rows - bulk.row) / radius, np.abs(columns - bulk.column) / radius
+    down = (rows - bulk.row) / radius
+    across = np.abs(columns - bulk.column) / radius
     behind_m = foreground.depth_m - bulk.depth_m
 
     neck = (down > 1) & (down < 2.5) & (across < 0.5) & foreground.known

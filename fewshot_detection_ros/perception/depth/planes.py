@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.depth.masks import borders_touched, grown, largest_part
 
 MOST_PLANES = 5
@@ -76,7 +76,9 @@ def _fit(points_m: Array, normals: Array) -> tuple[Array, float]:
 
     votes = agreeing(normals[:TRIALS], points_m[:TRIALS])
     best = votes.sum(axis=1).argmax()
-    inliers, normal, centre_m = votes[best], normals[best], points_m[best]
+    inliers = votes[best]
+    normal = normals[best]
+    centre_m = points_m[best]
     for _ in range(3):
         if inliers.sum() < 3:
             break

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera, measured
 
 MOST_COLUMNS = 480  # a wider map is thinned first, which keeps a frame to a few milliseconds

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.bulks import Bulk, find_bulks
 from fewshot_detection_ros.perception.depth.foreground import CRACK, Foreground, free_share
@@ -81,7 +81,8 @@ def _standing_surfaces(
     foreground: Foreground, body: list[Bulk], max_distance_m: float
 ) -> list[Array]:
     """Objects that stand alone on a table or floor. They have no limb to lose, so stay whole."""
-    numbers, depth_m = foreground.surfaces, foreground.depth_m
+    numbers = foreground.surfaces
+    depth_m = foreground.depth_m
     areas = np.bincount(numbers[foreground.known & (depth_m <= max_distance_m)], minlength=1)
     masks = [numbers == n for n in np.flatnonzero(areas >= LEAST_SHARE * numbers.size) if n]
     masks.sort(key=lambda mask: depth_m[mask].min())
@@ -129,7 +130,8 @@ def _could_be_shown(mask: Array, foreground: Foreground) -> bool:
 
 def _stands_out(mask: Array, foreground: Foreground) -> bool:
     """Not a table's edge, or a bump in a wall."""
-    around, own_m = ring(mask), foreground.points_m[mask]
+    around = ring(mask)
+    own_m = foreground.points_m[mask]
     for plane in foreground.planes:
         if (plane.pixels & around).sum() > 0.15 * around.sum():
             heights = plane.heights_m(own_m) / noise_m(own_m[:, 2])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 
@@ -62,7 +62,8 @@ def _sampled(box_xyxy: Array, depth_m: Array, camera: Camera) -> Array:
     x1, y1, x2, y2 = box_xyxy
     columns = (x1 + STEPS * (x2 - x1)).clip(0, camera.width - 1)
     rows = (y1 + STEPS * (y2 - y1)).clip(0, camera.height - 1)
-    across, down = depth_m.shape[1] / camera.width, depth_m.shape[0] / camera.height
+    across = depth_m.shape[1] / camera.width
+    down = depth_m.shape[0] / camera.height
     samples_m = measured(depth_m[np.ix_((rows * down).astype(int), (columns * across).astype(int))])
     return camera.points_m(columns[None] - 0.5, rows[:, None] - 0.5, samples_m)
 

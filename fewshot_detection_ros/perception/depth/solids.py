@@ -1,4 +1,4 @@
-"""`Scene`: from a box or a mask in the picture to the object's own points and an upright box."""
+"""`DepthScene`: from a box or a mask in the picture to an object's points and its upright box."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, clip
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Array, clip
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth import upright
 from fewshot_detection_ros.perception.depth.masks import NEIGHBOURS, grown, parts
@@ -44,13 +44,15 @@ class _Surface(NamedTuple):
         return np.abs(self.plane.heights_m(points_m)) < self.thickness_m
 
 
-class Scene:
+class DepthScene:
     """One picture with its depth, in the optical frame. `up` is against gravity, if it is known."""
 
     def __init__(
         self, image_rgb: Array, depth_m: Array, camera: Camera, up: Array | None = None
     ) -> None:
-        self._image_rgb, self._depth_m, self._up = image_rgb, depth_m, up
+        self._image_rgb = image_rgb
+        self._depth_m = depth_m
+        self._up = up
         self._camera = camera.resized(*image_rgb.shape[1::-1])
 
     def solid(self, box_xyxy: Array, mask: Mask | None = None) -> Solid | None:
@@ -61,7 +63,8 @@ class Scene:
             return None
         coarseness = self._camera.width / self._depth_m.shape[1]
         step = max(np.sqrt(sides.prod() / MOST_SAMPLES), min(coarseness, sides.min() / 8), 1)
-        start, end = box_xyxy[:2] - 0.1 * sides - step, box_xyxy[2:] + 0.1 * sides + step
+        start = box_xyxy[:2] - 0.1 * sides - step
+        end = box_xyxy[2:] + 0.1 * sides + step
         columns, rows = self._grid(start, end, step)
         points_m = self._points_m(columns, rows, smooth=True)
         if mask is not None and mask.area:
@@ -88,7 +91,8 @@ class Scene:
 
     def _points_m(self, columns: Array, rows: Array, smooth: bool = False) -> Array:
         height, width = self._depth_m.shape
-        down, across = height / self._camera.height, width / self._camera.width
+        down = height / self._camera.height
+        across = width / self._camera.width
         cells = np.ix_(((rows + 0.5) * down).astype(int), ((columns + 0.5) * across).astype(int))
         depth_m = measured(self._depth_m[cells])
         if smooth:
@@ -109,7 +113,8 @@ class Scene:
 
     def _surfaces_among(self, around_m: Array) -> list[_Surface]:
         """A plane has no edges, so one that lies elsewhere might slice through the object."""
-        seen, left_m = [], around_m
+        seen = []
+        left_m = around_m
         for surface in self._surfaces:
             if (held := surface.holds(left_m)).sum() > BESIDE * len(around_m):
                 seen.append(surface)
@@ -118,7 +123,8 @@ class Scene:
 
     def _box(self, points_m: Array, support: Plane | None, spacing: float) -> UprightBox:
         level = [plane.normal for plane, _ in self._surfaces if plane.normal @ PICTURE_UP > 0.5]
-        up, is_up_known = self._up, self._up is not None or bool(support or level)
+        up = self._up
+        is_up_known = self._up is not None or bool(support or level)
         if support and (up is None or up @ support.normal < SAME_UP):
             up = support.normal  # the target frame may be tilted, as a camera's own is
         elif up is None:
@@ -133,7 +139,8 @@ class Scene:
         """Of the planes that it touches, the most level. From above, its sides are not seen, but
         then it hides the spot on which it stands, which a thing in the air does not.
         """
-        centre_m, touched = points_m.mean(axis=0), []
+        centre_m = points_m.mean(axis=0)
+        touched = []
         for plane, thickness_m in surfaces:
             gap_m = np.percentile(plane.heights_m(points_m), 2)
             foot = self._camera.pixel(centre_m - plane.heights_m(centre_m) * plane.normal)

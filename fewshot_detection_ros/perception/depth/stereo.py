@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 
 MATCHING_WIDTH = 320  # the cost grows with the cube of this, and a box needs no more
@@ -40,7 +40,8 @@ def stereo_depth_m(
         for image in (left_rgb, right_rgb)
     )
     scale = columns / camera.width
-    at_one_metre, offset = camera.fx * baseline_m * scale, offset_px * scale
+    at_one_metre = camera.fx * baseline_m * scale
+    offset = offset_px * scale
     span = min(at_one_metre / NEAREST_M, 0.4 * columns)
     parallax = _disparity(left, right, math.floor(-offset), span) + offset
     depth_m = at_one_metre / np.where(parallax > 0, parallax, np.nan)
@@ -63,7 +64,8 @@ def _disparity(left: Array, right: Array, lowest: int, span: float) -> Array:
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )
     # The matcher skips columns whose whole range does not fit: a third of the picture, unpadded.
-    before, after = max(lowest + count, 0), max(-lowest, 0) + BLOCK
+    before = max(lowest + count, 0)
+    after = max(-lowest, 0) + BLOCK
     padded = [
         cv2.copyMakeBorder(image, 0, 0, before, after, cv2.BORDER_REPLICATE)
         for image in (left, right)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 YAWS = np.radians(np.arange(0, 90, 2))
 VOTERS = 400
@@ -38,9 +38,11 @@ def fit(
     axes, yaw_deviation = _axes(points_m, up)
     distance_m = float(np.linalg.norm(points_m.mean(axis=0)))
     low_m, high_m = np.percentile(points_m @ axes, (TRIM, 100 - TRIM), axis=0)
-    low_m, high_m = low_m - spacing * distance_m / 2, high_m + spacing * distance_m / 2
+    low_m = low_m - spacing * distance_m / 2
+    high_m = high_m + spacing * distance_m / 2
     if floor_m is not None:
-        low_m[2], high_m[2] = floor_m, max(high_m[2], floor_m + THINNEST_M)
+        low_m[2] = floor_m
+        high_m[2] = max(high_m[2], floor_m + THINNEST_M)
 
     guessed_m = np.zeros(3)
     view = axes.T @ points_m.mean(axis=0) / distance_m
@@ -85,9 +87,11 @@ def _axes(points_m: Array, up: Array) -> tuple[Array, float]:
 
 def _lengthwise(box: UprightBox) -> UprightBox:
     """The same box, with x along its longer side and towards the picture's right."""
-    pose, size_m = box.pose.copy(), box.size_m
+    pose = box.pose.copy()
+    size_m = box.size_m
     if size_m[1] > size_m[0]:
-        pose[:3, :2], size_m = pose[:3, [1, 0]] * (1, -1), size_m[[1, 0, 2]]
+        pose[:3, :2] = pose[:3, [1, 0]] * (1, -1)
+        size_m = size_m[[1, 0, 2]]
     if pose[0, 0] < 0:
         pose[:3, :2] *= -1
     return UprightBox(pose, size_m, box.covariance)

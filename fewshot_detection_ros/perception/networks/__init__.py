@@ -11,25 +11,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.graphs import Replayed, filled_up, side_by_side
-from fewshot_detection_ros.limits import check_picture_size
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.limits import check_picture_size
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.perception.crops import SIDE, BoxedPicture, crop
 from fewshot_detection_ros.perception.features import Layout
+from fewshot_detection_ros.perception.networks.batcher import Batcher
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
+from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, filled_up, side_by_side
 from fewshot_detection_ros.perception.networks.dinov2 import DinoV2
-from fewshot_detection_ros.perception.networks.gpu import gpu_fault
+from fewshot_detection_ros.perception.networks.hardware import gpu_fault
 from fewshot_detection_ros.perception.networks.interface import DetailNetwork, RegionNetwork
 from fewshot_detection_ros.perception.networks.owlvit import OwlVit
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.perception.networks.turns import Turns
 from fewshot_detection_ros.perception.regions import Kinds, Regions
-from fewshot_detection_ros.settings import NetworkSettings
 
 log = logging.getLogger(__name__)
 
 REGIONS = 200
-CROPS_AT_ONCE, CROPS_IN_STEPS_OF = 64, 8
+CROPS_AT_ONCE = 64
+CROPS_IN_STEPS_OF = 8
 CAMERAS = 4  # the largest batch that is replayed; a larger one keeps a GPU busy as it is
 FEATURES_VERSION = 1  # raise it when features change meaning: memories then extract theirs again
 
@@ -40,16 +41,18 @@ class Networks:
     def __init__(
         self, region: RegionNetwork, detail: DetailNetwork, device: torch.device, description: str
     ) -> None:
-        self._region, self._detail = region, detail
-        self.device, self.description = device, description
+        self._region = region
+        self._detail = detail
+        self.device = device
+        self.description = description
         # The runtime is no part of this: what is taught on one device works on another.
         self.identity = f"{region.identity}-{detail.identity}-{FEATURES_VERSION}"
         self.layout = Layout(region.blocks + detail.blocks)
         self.warnings: list[str] = []  # for as long as they are in use
         self.batch = 16 if device.type == "cuda" else 1
-        self._turns = Turns(self.batch)
-        self.replayed_regions = Replayed(partial(regions_in, region, detail))
-        self.replayed_features = Replayed(partial(features_in, detail))
+        self._batcher = Batcher(self.batch)
+        self.replayed_regions = CudaGraph(partial(regions_in, region, detail))
+        self.replayed_features = CudaGraph(partial(features_in, detail))
 
     @classmethod
     def load(cls, settings: NetworkSettings) -> "Networks":
@@ -72,14 +75,14 @@ class Networks:
         """Pictures of one size. `batch` of them go in one pass, be they one caller's or several."""
         height, width = images_rgb[0].shape[:2]
         check_picture_size(width, height)
-        return list(self._turns.take((height, width), self._describe, images_rgb))
+        return list(self._batcher.take((height, width), self._describe, images_rgb))
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
         """(N, channels) unit vectors, each of what lies in one box and of nothing round it."""
         described = [torch.zeros(0, self._detail.crop_channels, device=self.device)]
         for start in range(0, len(boxed), CROPS_AT_ONCE):
             crops = [crop(*each) for each in boxed[start : start + CROPS_AT_ONCE]]
-            described += self._turns.take("crops", self._describe_crops, [crops])
+            described += self._batcher.take("crops", self._describe_crops, [crops])
         return torch.cat(described)
 
     def _describe(self, images_rgb: list[Array]) -> list[Regions]:

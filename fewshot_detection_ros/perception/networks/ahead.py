@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.crops import BoxedPicture
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
@@ -32,7 +32,8 @@ class ReadAhead:
 
     def over(self, items: Iterable[T], picture_of: Callable[[T], Array]) -> Iterator[T]:
         for batch in batches(items, picture_of, self._networks.batch):
-            began, images_rgb = perf_counter(), list(map(picture_of, batch))
+            began = perf_counter()
+            images_rgb = list(map(picture_of, batch))
             described = self._networks.describe(images_rgb)
             self.seconds += perf_counter() - began
             for item, image_rgb, regions in zip(batch, images_rgb, described, strict=True):

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.crops import BoxedPicture, crop
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions

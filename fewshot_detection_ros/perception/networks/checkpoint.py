@@ -1,7 +1,14 @@
-"""A published checkpoint, by name or from a folder. Only safetensors weights are read."""
+"""A published checkpoint, by name or from a folder, and the files that are prepared from it.
+
+Only safetensors weights are read.
+"""
 
 import hashlib
 import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +17,7 @@ import huggingface_hub
 import torch
 from safetensors import SafetensorError, safe_open
 
-from fewshot_detection_ros.errors import FewshotError, first_line
+from fewshot_detection_ros.core.errors import FewshotError, first_line
 
 WEIGHTS = "model.safetensors"
 REVISIONS = {  # so that two computers agree, whenever each downloaded them
@@ -20,10 +27,13 @@ REVISIONS = {  # so that two computers agree, whenever each downloaded them
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
 }
 
+log = logging.getLogger(__name__)
+
 
 class Checkpoint:
     def __init__(self, name: str, family: str) -> None:
-        self.name, self.folder = name, on_disk(name) or _downloaded(name)
+        self.name = name
+        self.folder = on_disk(name) or _downloaded(name)
         try:
             self.config: dict[str, Any] = json.loads((self.folder / "config.json").read_bytes())
             self.identity = _identify(self.folder / WEIGHTS)
@@ -86,3 +96,20 @@ def _identify(path: Path) -> str:
             digest.update(f"{key}{tuple(tensor.shape)}".encode())
             digest.update(tensor.flatten()[:256].float().numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def prepared(name: str, prepare: Callable[[], bytes]) -> Path:
+    """The cached file. It appears whole or not at all, since nodes may be starting together."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = folder / "fewshot_detection_ros" / name
+    if not path.exists():
+        log.info("Preparing %s", path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch) / name
+            with draft.open("wb") as file:
+                file.write(prepare())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    return path

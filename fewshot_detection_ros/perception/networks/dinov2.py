@@ -37,7 +37,8 @@ class DinoV2(DetailNetwork):
         self.identity = checkpoint.identity
         self.blocks = _feature_blocks(config["hidden_size"])
         self.crop_channels = 3 * config["hidden_size"]
-        self._patch, epsilon = config["patch_size"], config["layer_norm_eps"]
+        self._patch = config["patch_size"]
+        epsilon = config["layer_norm_eps"]
 
         self._patches = patch_convolution(
             checkpoint.layer("embeddings.patch_embeddings.projection")
@@ -116,7 +117,8 @@ def _feature_blocks(channels: int) -> tuple[FeatureBlock, ...]:
 
 def _blocks(checkpoint: Checkpoint, layers: range) -> Iterator[Block]:
     def scaled(prefix: str, scale: str) -> Layer:
-        (weight, bias), gain = checkpoint.layer(prefix), checkpoint[f"{scale}.lambda1"]
+        (weight, bias) = checkpoint.layer(prefix)
+        gain = checkpoint[f"{scale}.lambda1"]
         return weight * gain[:, None], bias * gain
 
     for prefix in (f"encoder.layer.{index}" for index in layers):

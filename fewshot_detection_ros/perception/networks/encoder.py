@@ -45,7 +45,8 @@ def balanced(norm: Layer, layer: Layer) -> tuple[Tensor, Layer]:
 
     The gain is shared out between the two, so that neither has a channel that swamps the rest.
     """
-    (gain, shift), (weight, bias) = norm, layer
+    (gain, shift) = norm
+    (weight, bias) = layer
     balance = (weight.norm(dim=0).clamp(min=1e-6) / gain.abs().clamp(min=1e-3)).sqrt()
     return gain * balance, (weight / balance, bias + weight @ shift)
 
@@ -58,7 +59,8 @@ class TorchEncoder:
             kind = torch.float32 if name.startswith("norm") else dtype
             return layer[0].to(device, kind), layer[1].to(device, kind)
 
-        self._architecture, self._dtype = architecture, dtype
+        self._architecture = architecture
+        self._dtype = dtype
         blocks = architecture.read_blocks()
         self._blocks = [
             Block(**{name: placed(name, layer) for name, layer in vars(block).items()})
@@ -84,7 +86,8 @@ class TorchEncoder:
 
 def _for_silu(block: Block) -> Block:
     """Quick GELU is SiLU(kx) / k, which is one kernel and not three once k is in the weights."""
-    (up, up_bias), (down, down_bias) = block.up, block.down
+    (up, up_bias) = block.up
+    (down, down_bias) = block.down
     return replace(block, up=(QUICK * up, QUICK * up_bias), down=(down / QUICK, down_bias))
 
 

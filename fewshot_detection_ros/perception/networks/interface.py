@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.crops import BoxedPicture
 from fewshot_detection_ros.perception.features import FeatureBlock
 from fewshot_detection_ros.perception.regions import Kinds, Regions

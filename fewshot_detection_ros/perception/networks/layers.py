@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from torch import Tensor, nn
 
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.perception.networks.encoder import Layer
-from fewshot_detection_ros.products import dots
 
 M = TypeVar("M", bound=nn.Module)
 

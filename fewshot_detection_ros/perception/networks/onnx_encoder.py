@@ -13,9 +13,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-from fewshot_detection_ros.perception.networks.cache import prepared
-from fewshot_detection_ros.perception.networks.cpu import x86_flags
+from fewshot_detection_ros.perception.networks.checkpoint import prepared
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer, balanced
+from fewshot_detection_ros.perception.networks.hardware import x86_flags
 
 GRAPH_VERSION = 1
 FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "QuickGelu", "Gelu"}

@@ -47,12 +47,15 @@ class OwlVit(RegionNetwork):
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         super().__init__()
-        config, layer = DEFAULT_CONFIG | checkpoint.config["vision_config"], checkpoint.layer
+        config = DEFAULT_CONFIG | checkpoint.config["vision_config"]
+        layer = checkpoint.layer
         self.identity = checkpoint.identity
         channels = len(checkpoint["class_head.dense0.bias"])
         self.blocks = (FeatureBlock(name="kind", channels=channels, initial_weight=2.0),)
-        self._side, self._patch = config["image_size"], config["patch_size"]
-        epsilon, embeddings = config["layer_norm_eps"], f"{VISION}.embeddings"
+        self._side = config["image_size"]
+        self._patch = config["patch_size"]
+        epsilon = config["layer_norm_eps"]
+        embeddings = f"{VISION}.embeddings"
 
         self._patches = linear(_patch_layer(checkpoint[f"{embeddings}.patch_embedding.weight"]))
         self._before = norm(layer(f"{VISION}.pre_layernorm"), epsilon)
@@ -113,7 +116,8 @@ class OwlVit(RegionNetwork):
 
 def _square(pixels: Tensor, side: int) -> Tensor:
     """(B, 3, H, W) to (B, side, side, 3), in floats: rounding to bytes moves the features."""
-    size, shrinking = (side, side), max(pixels.shape[2:]) > side
+    size = (side, side)
+    shrinking = max(pixels.shape[2:]) > side
     if pixels.is_cpu and not shrinking:  # the same values as torch's, in a tenth of the time
         pictures = pixels.permute(0, 2, 3, 1).numpy()
         resized = [cv2.resize(each, size, interpolation=cv2.INTER_CUBIC) for each in pictures]

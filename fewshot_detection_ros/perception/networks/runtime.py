@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Encoder, TorchEncoder
-from fewshot_detection_ros.perception.networks.gpu import gpu_fault
+from fewshot_detection_ros.perception.networks.hardware import gpu_fault
 from fewshot_detection_ros.perception.networks.x86 import X86Encoder
 from fewshot_detection_ros.perception.networks.x86.library import libraries
-from fewshot_detection_ros.settings import NetworkSettings
 
 OFFERED = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest first
 

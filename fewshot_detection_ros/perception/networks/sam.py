@@ -11,14 +11,16 @@ import cv2
 import numpy as np
 import torch
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, centres, clip
-from fewshot_detection_ros.errors import OutOfMemoryError, is_out_of_memory
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Array, Detections, areas, centres, clip
+from fewshot_detection_ros.core.errors import OutOfMemoryError, is_out_of_memory
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.dinov2 import MEAN_RGB, STD_RGB
 
 OBJECT_PX = 48  # across a typical object, as the network sees it
-SMALLEST_PX, LARGEST_PX, STEP_PX = 256, 448, 32  # the side of a square with as many pixels
+SMALLEST_PX = 256  # the side of a square with as many pixels
+LARGEST_PX = 448
+STEP_PX = 32
 MARGIN = 0.6  # of the largest box, round them all
 TIGHTER = 0.03  # of a box, on each side: given a loose one, it fills it with the background
 OVERHANG = 0.1  # of a box, by which its mask may stick out
@@ -86,7 +88,8 @@ class Segmenter:
 
 def _window(boxes_xyxy: Array) -> tuple[Array, Array]:
     margin = MARGIN * (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).max()
-    start, end = boxes_xyxy[:, :2].min(axis=0) - margin, boxes_xyxy[:, 2:].max(axis=0) + margin
+    start = boxes_xyxy[:, :2].min(axis=0) - margin
+    end = boxes_xyxy[:, 2:].max(axis=0) + margin
     return np.floor(start).astype(int), np.ceil(end).astype(int)
 
 

@@ -4,11 +4,12 @@ import threading
 
 import torch
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 
 NO_SPEECH = 0.6  # the probability above which it would only make words up
-MOST_TOKENS, MOST_CONTEXT_TOKENS = 40, 200
+MOST_TOKENS = 40
+MOST_CONTEXT_TOKENS = 200
 
 
 class Recogniser:
@@ -21,7 +22,8 @@ class Recogniser:
     @torch.no_grad()
     def transcribe(self, samples: Array, rate_hz: int, context: str) -> str:
         """Empty if nobody spoke. It leans towards the words and spellings of `context`."""
-        network, tokenizer = self._network, self._processor.tokenizer
+        network = self._network
+        tokenizer = self._processor.tokenizer
         spectrum = self._processor(audio=samples, sampling_rate=rate_hz, return_tensors="pt")
         # Text that looks like one of its control tokens would be refused.
         prompt = tokenizer.get_prompt_ids(context.replace("|", " "), return_tensors="pt")
@@ -40,7 +42,8 @@ class Recogniser:
 
     def _chance_of_no_speech(self, heard: object) -> float:
         """It has a token for that, just before the one for no timestamps."""
-        network, config = self._network, self._network.generation_config
+        network = self._network
+        config = self._network.generation_config
         start = torch.tensor([[config.decoder_start_token_id]], device=network.device)
         logits = network(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
         return float(logits.softmax(dim=0)[config.no_timestamps_token_id - 1])

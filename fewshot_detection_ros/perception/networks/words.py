@@ -6,9 +6,8 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.perception.networks.cache import prepared
-from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint, prepared
 
 GENERIC_WORDS = (
     "an object",

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, clip
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Array, Detections, clip
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.tracking.identities import Identities, Identity, boxes_of
 from fewshot_detection_ros.perception.tracking.patches import working_copy
 from fewshot_detection_ros.perception.tracking.track import Track
@@ -45,7 +45,8 @@ class Tracker:
         frame = _Kept(*working_copy(image_rgb), time_s)
         with self._lock:
             self._history.append(frame)
-            self._present, self._shape = self._present + 1, image_rgb.shape
+            self._present = self._present + 1
+            self._shape = image_rgb.shape
             _replay([one.track for one in self._identities.believed()], [frame])
             return self._present
 
@@ -63,7 +64,8 @@ class Tracker:
             if frame_index < self._result_index:
                 return detections  # overtaken by a newer result
             with self._lock:
-                (kept, *missed), reached = self._since(frame_index), self._present
+                (kept, *missed) = self._since(frame_index)
+                reached = self._present
             start_rgb, scale = kept[:2] if image_rgb is None else working_copy(image_rgb)
             ranks = np.argsort(np.argsort(-detections.scores, kind="stable"))
             tracks = [

@@ -12,7 +12,7 @@ the filter from holding on to a still background or leaving with something that 
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.tracking.patches import (
     CELLS,
     SHADES,
@@ -103,7 +103,8 @@ class CorrelationFilter:
 
     def _fit(self, patch: Patch) -> float:
         """The filter's answer for no shift, for a patch of unit strength."""
-        spectra, gain = self._transform(patch, self._window), self._gain()
+        spectra = self._transform(patch, self._window)
+        gain = self._gain()
         answer = (gain * (self._spectra.conj() * spectra).real).sum()
         return answer / np.sqrt((gain * _power(spectra)).sum() + 1e-9)
 
@@ -134,6 +135,8 @@ def _peak_offset(response: Array) -> Array:
     row, column = np.unravel_index(response.argmax(), response.shape)
     offsets = []
     for line, index in (response[row], column), (response[:, column], row):
-        before, peak, after = line[index - 1], line[index], line[(index + 1) % CELLS]
+        before = line[index - 1]
+        peak = line[index]
+        after = line[(index + 1) % CELLS]
         offsets.append(_SHIFTS[index] + (after - before) / (2 * (2 * peak - before - after) + 1e-9))
     return np.array(offsets)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, areas, clip
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Array, areas, clip
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.tracking.correlation import CorrelationFilter
 from fewshot_detection_ros.perception.tracking.patches import box_sides, working_copy
 from fewshot_detection_ros.perception.tracking.track import Track

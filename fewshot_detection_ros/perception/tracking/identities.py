@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, iou
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Array, Detections, areas, iou
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.tracking.track import Track
 
 REACH = 2.0  # in box sides: how far from where it was last seen an object may turn up
-SAME_THING = 0.5  # IoU
+SAME_TRACK_IOU = 0.5  # IoU
 # The networks may miss an object for so long, or for so many passes if those take longer:
-EXCUSED_S, EXCUSED_PASSES = 0.5, 1  # while its box is carried on, if it is moving
-REMEMBERED_S, REMEMBERED_PASSES = 1.5, 3  # and it still comes back under its old id
+EXCUSED_S = 0.5  # while its box is carried on, if it is moving
+EXCUSED_PASSES = 1
+REMEMBERED_S = 1.5  # and it still comes back under its old id
+REMEMBERED_PASSES = 3
 
 
 @dataclass(eq=False)
@@ -70,7 +72,7 @@ class Identities:
             one.passes_missed += 1
             is_brief = one.passes_missed <= EXCUSED_PASSES or now_s <= one.found_s + EXCUSED_S
             excused = one.believed and is_brief and one.passes_seen > 1 and one.track.is_moving
-            renamed = (iou(one.track.box_xyxy[None], boxes_of(tracks)) > SAME_THING).any()
+            renamed = (iou(one.track.box_xyxy[None], boxes_of(tracks)) > SAME_TRACK_IOU).any()
             one.believed = excused and not renamed
         self._known = seen + [
             one

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 
 WORKING_SIDE = 640  # larger pictures are shrunk to this
 CELLS = 24  # along each side of a patch

@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array
+from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.tracking.patches import box_sides, halved, resampled
 
-SIDE, REACH = 20, 10  # samples along the box, and beyond each of its edges
+SIDE = 20  # samples along the box, and beyond each of its edges
+REACH = 10
 SAME = 0.7  # correlation; it is never learnt again, so it cannot drift, and a turn loses it
 
 
@@ -28,5 +29,6 @@ class Template:
 
 def _sampled(image_rgb: Array, box_xyxy: Array, margin: int) -> Array:
     """In grey. It is taken twice as finely and then halved, against aliasing."""
-    side, step = 2 * (SIDE + 2 * margin), box_sides(box_xyxy) / SIDE / 2
+    side = 2 * (SIDE + 2 * margin)
+    step = box_sides(box_xyxy) / SIDE / 2
     return cv2.cvtColor(halved(resampled(image_rgb, box_xyxy, side, step)), cv2.COLOR_RGB2GRAY)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, areas, centres, clip
+from fewshot_detection_ros.core.boxes import Array, areas, centres, clip
 from fewshot_detection_ros.perception.tracking.correlation import CorrelationFilter
 from fewshot_detection_ros.perception.tracking.patches import halved
 from fewshot_detection_ros.perception.tracking.template import Template
@@ -50,7 +50,8 @@ class Track:
             self.box_xyxy = self.box_xyxy * np.tile(np.divide(size, self._size), 2)
             self._size = size
         if np.abs(_thumbnail(image_rgb, self.box_xyxy) - self._thumbnail).mean() < STILL:
-            self.frames_hidden, self._velocity = 0, np.zeros(2)
+            self.frames_hidden = 0
+            self._velocity = np.zeros(2)
             return
         frames = self.frames_hidden + 1
         coasted = self._velocity * (1 - COASTING**frames) / (1 - COASTING)
@@ -60,7 +61,8 @@ class Track:
             return
         moved = centres(found_xyxy - self.box_xyxy) / frames
         self._velocity = (self._velocity + moved) / 2
-        self.box_xyxy, self.frames_hidden = found_xyxy, 0
+        self.box_xyxy = found_xyxy
+        self.frames_hidden = 0
         self._thumbnail = _thumbnail(image_rgb, found_xyxy)
 
     def _find(self, image_rgb: Array, near_xyxy: Array) -> Array | None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.reader import Bag
@@ -69,7 +69,8 @@ class RecordedDepth:
     """The depth of a bag's pictures, asked for in order. Nothing is read until then."""
 
     def __init__(self, path: str | Path, topics: BagTopics) -> None:
-        self._recent, self._coming = RecentDepths(), self._read(path, topics)
+        self._recent = RecentDepths()
+        self._coming = self._read(path, topics)
         self._reached_ns = -1
 
     def at(self, stamp_ns: int) -> DepthMap:

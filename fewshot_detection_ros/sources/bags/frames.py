@@ -8,13 +8,13 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.bags.camera import RecordedDepth
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.topics import BagTopics, TopicFinder
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pairing import Pairer
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,8 @@ def read_frames(
         truths = {}
         if labelled:
             truths = _truths(bag, image_topic, finder.truth() or finder.refuse("labelled boxes"))
-        white, depths = _white_level(bag, image_topic), RecordedDepth(path, finder.given)
+        white = _white_level(bag, image_topic)
+        depths = RecordedDepth(path, finder.given)
         for index, record in enumerate(bag.records([image_topic])):
             if labelled and index not in truths:
                 continue
@@ -85,7 +86,8 @@ def _truths(bag: Bag, image_topic: str, truth_topic: str) -> dict[int, Detection
     if all(earlier < later for earlier, later in pairwise(image_stamps)):
         events.sort(key=lambda event: event[0])  # labels may have been recorded long afterwards
 
-    pairer, pairs = Pairer[int, Detections](), []
+    pairer = Pairer[int, Detections]()
+    pairs = []
     for stamp_ns, item in events:
         pairs += (
             pairer.add_first(stamp_ns, item)

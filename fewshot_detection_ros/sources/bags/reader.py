@@ -11,7 +11,7 @@ import yaml
 import zstandard
 from rosbags.convert.converter import migrate_message
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags import realsense
 from fewshot_detection_ros.sources.bags.storage import SUFFIXES, Record, open_storage
@@ -67,7 +67,8 @@ class Bag:
         wanted = self.types.keys() & set(topics)
         if not wanted:
             return
-        found, listed = 0, sum(each.count for each in self._channels if each.topic in wanted)
+        found = 0
+        listed = sum(each.count for each in self._channels if each.topic in wanted)
         with self._reading():
             streams = [file.records(wanted) for file in self._files]
             for record in heapq.merge(*streams, key=lambda each: each.time_ns):
@@ -102,7 +103,8 @@ class Bag:
         channel = self._by_topic[record.topic]
         if channel.encoding == "cdr":
             return bytes(record.data)
-        name, old = channel.type, self.message(record)
+        name = channel.type
+        old = self.message(record)
         if name == BOXES:  # the one type read here whose fields moved
             header = new_header(messages.stamp_ns(old.header), old.header.frame_id)
             new = new_boxes(header, messages.detections(old))

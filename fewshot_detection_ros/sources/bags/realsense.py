@@ -37,7 +37,8 @@ def message(topic: str, data: bytes, deserialise: Callable[[bytes], Any], is_pla
         read = deserialise(data)
         units_m = getattr(read, "depth_units", 0)
     except SerdeError:
-        read, (units_m,) = deserialise(data[: -_UNITS.size]), _UNITS.unpack(data[-_UNITS.size :])
+        read = deserialise(data[: -_UNITS.size])
+        (units_m,) = _UNITS.unpack(data[-_UNITS.size :])
     if is_placed:
         read = replace(read, header=replace(read.header, frame_id=f"{device}/{stream}"))
     if kind == "image/data" and stream.startswith("Depth") and read.encoding == "mono16":
@@ -55,7 +56,8 @@ def _as_depth(image: Any, units_m: float) -> Any:
 
 def _static_link(reference: str, stream: str, to_stream: Any) -> Any:
     """A `TFMessage`, whose transform goes the other way: from the stream to the reference."""
-    turn, move = to_stream.rotation, to_stream.translation
+    turn = to_stream.rotation
+    move = to_stream.translation
     back = scipy.spatial.transform.Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).inv()
     transform = new(
         "geometry_msgs/Transform",

@@ -82,7 +82,9 @@ def _mcap(path: Path, _: ExitStack) -> Storage:
             listed = {n: (summary.schemas.get(c.schema_id), c) for n, c in summary.channels.items()}
         else:  # a summary is optional
             file.seek(0)
-            counts, listed, times_ns = Counter(), {}, []
+            counts = Counter()
+            listed = {}
+            times_ns = []
             for schema, channel, message in NonSeekingReader(file).iter_messages(
                 log_time_order=False
             ):

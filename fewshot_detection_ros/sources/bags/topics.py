@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.settings import Settings, setting
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import Settings, setting
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags import realsense
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import BOXES, CAMERA_INFO, DISPARITY, IMAGES, TEXT
 from fewshot_detection_ros.sources.encodings import is_depth
-from fewshot_detection_ros.sources.topic_names import is_called, is_own_picture, without_transport
+from fewshot_detection_ros.sources.messages import is_called, is_own_picture, without_transport
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class TopicFinder:
     """Each method gives a topic of the bag, or None. It never guesses between two that fit."""
 
     def __init__(self, bag: Topics, given: BagTopics) -> None:
-        self._bag, self.given = bag, given
+        self._bag = bag
+        self.given = given
         for topic in filter(None, vars(given).values()):
             self._existing(topic)
 

@@ -8,7 +8,7 @@ import numpy as np
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from fewshot_detection_ros.boxes import NO_TRACK, Detections
+from fewshot_detection_ros.core.boxes import NO_TRACK, Detections
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 DISPARITY = "stereo_msgs/msg/DisparityImage"
@@ -71,7 +71,8 @@ def new_boxes(header: Any, detections: Detections) -> Any:
     )
     messages = []
     for row, (x1, y1, x2, y2) in enumerate(detections.boxes_xyxy.tolist()):
-        label, score = detections.labels[row], float(detections.scores[row])
+        label = detections.labels[row]
+        score = float(detections.scores[row])
         hypothesis = new("vision_msgs/ObjectHypothesis", label, score)
         result = new("vision_msgs/ObjectHypothesisWithPose", hypothesis, no_pose)
         centre = new("vision_msgs/Point2D", (x1 + x2) / 2, (y1 + y2) / 2)

@@ -5,11 +5,11 @@ from typing import Final
 
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.bags.frames import RecordedFrame
 from fewshot_detection_ros.sources.bags.types import BOXES, new_boxes, new_header, ros2_types
+from fewshot_detection_ros.sources.frames import Frame
 
 _FORMAT_VERSION: Final = 8  # the later one writes QoS in a way that Humble cannot read
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import coco, folders, icubworld, labelme, voc, yolo
 from fewshot_detection_ros.sources.datasets.annotated import (
     Dataset,

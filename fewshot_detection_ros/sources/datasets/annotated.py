@@ -10,17 +10,18 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, Detections, areas, clip
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.frames import Frame
-from fewshot_detection_ros.limits import clean_label, named
-from fewshot_detection_ros.masks import Mask
-from fewshot_detection_ros.settings import Settings, setting
+from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label, named
+from fewshot_detection_ros.core.masks import Mask
+from fewshot_detection_ros.core.settings import Settings, setting
 from fewshot_detection_ros.sources.files import about
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import picture_shape, plain_jpeg, read_picture
 
 OVERHANG = 0.02  # of a picture's side, by which a box that fits it may still stick out
-MISSING, EMPTY = "pictures that are missing", "boxes that are empty or outside their pictures"
+MISSING = "pictures that are missing"
+EMPTY = "boxes that are empty or outside their pictures"
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,9 @@ class Dataset(Sequence[Frame]):
         if isinstance(index, slice):
             return Dataset(self.pictures[index])
         picture = self.pictures[index]
-        path, objects, image_rgb = picture.path, picture.objects, read_picture(picture.path)
+        path = picture.path
+        objects = picture.objects
+        image_rgb = read_picture(picture.path)
         if any(picture.segmentations):
             masks = (_mask(each, image_rgb.shape, path) for each in picture.segmentations)
             objects = objects.with_masks(masks, image_rgb.shape)
@@ -96,7 +99,8 @@ def _mask(segmentation: Any, shape: tuple[int, ...], path: Path) -> Mask | None:
 
 def checked(stated: Iterable[Stated], settings: DatasetSettings = DatasetSettings()) -> Dataset:
     """Missing pictures and empty boxes are left out and counted, unless nothing else is there."""
-    pictures, faults = [], defaultdict[str, list[str]](list)
+    pictures = []
+    faults = defaultdict[str, list[str]](list)
     for each in stated:
         if not each.picture.is_file():
             faults[MISSING].append(f"{each.source}: its picture {each.picture} is missing")
@@ -126,8 +130,10 @@ def turned(xyxy: Sequence[float], degrees: float) -> Sequence[float]:
     if not degrees:
         return xyxy
     x1, y1, x2, y2 = xyxy
-    cos, sin = abs(np.cos(np.radians(degrees))), abs(np.sin(np.radians(degrees)))
-    across, down = (x2 - x1) * cos + (y2 - y1) * sin, (x2 - x1) * sin + (y2 - y1) * cos
+    cos = abs(np.cos(np.radians(degrees)))
+    sin = abs(np.sin(np.radians(degrees)))
+    across = (x2 - x1) * cos + (y2 - y1) * sin
+    down = (x2 - x1) * sin + (y2 - y1) * cos
     return [
         (x1 + x2 - across) / 2,
         (y1 + y2 - down) / 2,
@@ -144,7 +150,8 @@ def around(points: Sequence[float] | Array) -> list[float]:
 
 def _checked_picture(stated: Stated, exif_boxes: str) -> tuple[AnnotatedPicture, list[str]]:
     """Boxes that overhang its edge are clipped. With it, a line for each box that is left out."""
-    path, boxes = stated.picture, stated.boxes
+    path = stated.picture
+    boxes = stated.boxes
     width, height, orientation = picture_shape(path)
     drawn_xyxy = np.array([box.xyxy for box in boxes], float).reshape(-1, 4)
     if all(stated.size) and stated.size != (width, height):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, turned
 from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role_within
 from fewshot_detection_ros.sources.files import about, finite_number, located, read_json
@@ -12,7 +12,7 @@ Entry = dict[str, Any]
 
 
 def is_coco(path: Path) -> bool:
-    """A glance that tells a COCO file, even a damaged one, from other JSON."""
+    """A thumbnail that tells a COCO file, even a damaged one, from other JSON."""
     with about(path):
         content = path.read_bytes()
     return b'"file_name"' in content or b'"category_id"' in content

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from fewshot_detection_ros.boxes import Array, Detections
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label
-from fewshot_detection_ros.masks import Mask
+from fewshot_detection_ros.core.boxes import Array, Detections
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
+from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.contents import Contents
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, StoredLesson, size_from
@@ -58,10 +58,12 @@ def export(contents: Contents, folder: Path, format_name: str, segment: Segment 
     lines = []
     with _filling(folder):
         for lesson in contents.history.lessons:
-            beside, sizes_m = {}, {}  # what the format cannot hold of each picture
+            beside = {}  # what the format cannot hold of each picture
+            sizes_m = {}
             for frame in lesson.frames:
                 place = "corrections" if lesson.correction else form.pictures
-                name, data = f"{place}/{lesson.id:04}_{frame.number:05}.jpg", contents.jpeg(frame)
+                name = f"{place}/{lesson.id:04}_{frame.number:05}.jpg"
+                data = contents.jpeg(frame)
                 (folder / place).mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(data)
                 held = frame.boxes if form.has_crowds else tuple(frame.shown)
@@ -120,9 +122,11 @@ def _lesson(
         time=line["time"] and str(line["time"]),
         absent=tuple(map(str, line["absent"])),
     )
-    pictures, corrected = [], []
+    pictures = []
+    corrected = []
     for name, stated in line["pictures"].items():
-        path, boxes = folder / portable(name), list(map(_annotation, stated))
+        path = folder / portable(name)
+        boxes = list(map(_annotation, stated))
         if lesson.correction:
             corrected.append(Stated(folder / LESSONS, path, boxes))
         elif picture := left.pop(path.resolve(), None):
@@ -165,7 +169,8 @@ def _filling(folder: Path) -> Iterator[None]:
 
 def _write_coco(folder: Path, boxed: dict[str, _Boxed], labels: list[str]) -> None:
     category_ids = {label: number for number, label in enumerate(labels, 1)}
-    images, annotations = [], list[dict[str, Any]]()
+    images = []
+    annotations = list[dict[str, Any]]()
     for image_id, (name, (boxes, masks)) in enumerate(boxed.items(), 1):
         width, height, _ = picture_shape(folder / name)
         images.append({"id": image_id, "file_name": name, "width": width, "height": height})

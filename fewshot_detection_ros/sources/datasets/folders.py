@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import labelme, voc, yolo
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated
 from fewshot_detection_ros.sources.files import entries, files_in

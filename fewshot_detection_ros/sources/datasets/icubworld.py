@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import areas
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import areas
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import voc
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated
 from fewshot_detection_ros.sources.datasets.splits import Part

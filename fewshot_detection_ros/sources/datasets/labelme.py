@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, around
 from fewshot_detection_ros.sources.files import about, finite_number, located, read_json
 from fewshot_detection_ros.sources.pictures import SUFFIXES
@@ -24,7 +24,8 @@ def is_labelme(path: Path) -> bool:
 
 
 def read_files(paths: list[Path]) -> list[Stated]:
-    stated, passed_over = [], 0
+    stated = []
+    passed_over = 0
     for path in paths:
         with about(path):
             document = read_json(path)
@@ -70,6 +71,7 @@ def _annotation(label: str, parts: list[dict[str, Any]]) -> Annotation:
 def _outline(shape: dict[str, Any]) -> list[float]:
     points = [[finite_number(value, "each point") for value in (x, y)] for x, y in shape["points"]]
     if shape.get("shape_type") == "circle":
-        (x, y), radius = points[0], math.dist(*points)
+        (x, y) = points[0]
+        radius = math.dist(*points)
         return [x - radius, y - radius, x + radius, y + radius]
     return [value for point in points for value in point]

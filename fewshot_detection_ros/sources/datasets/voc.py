@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, turned
 from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role
 from fewshot_detection_ros.sources.files import (

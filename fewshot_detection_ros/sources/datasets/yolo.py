@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from fewshot_detection_ros.boxes import Array
-from fewshot_detection_ros.errors import FewshotError
-from fewshot_detection_ros.limits import clean_label
+from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.limits import clean_label
 from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, around
 from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role, role_within
 from fewshot_detection_ros.sources.files import (
@@ -140,7 +140,8 @@ def _read(
     files = {parent: _label_files(folder) for parent, folder in labels_folders.items()}
     stated = []
     for picture in dict.fromkeys(pictures):
-        folder, label_file = labels_folders[picture.parent], files[picture.parent].get(picture.stem)
+        folder = labels_folders[picture.parent]
+        label_file = files[picture.parent].get(picture.stem)
         if label_file is None:
             stated.append(Stated(picture, picture))
         elif "labeltxt" in (name.lower() for name in folder.parts):
@@ -204,8 +205,9 @@ def _is_names_file(path: Path) -> bool:
 
 
 def _nearest_names(labels_folder: Path, given: Path) -> dict[int, str] | None:
-    """Looks upwards, as far as the root of a data set of which `given` is images/train."""
-    start, stop = labels_folder.absolute(), given.absolute()
+    """Appearances upwards, as far as the root of a data set of which `given` is images/train."""
+    start = labels_folder.absolute()
+    stop = given.absolute()
     while role_within(stop.name) or "images" in (stop.name.lower(), stop.parent.name.lower()):
         stop = stop.parent
     for folder in (start, *start.parents):

@@ -5,17 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, rescaled
+from fewshot_detection_ros.core.boxes import Array, rescaled
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.regions import Kinds, Regions
-from fewshot_detection_ros.settings import ReachSettings
 from fewshot_detection_ros.teaching.shown import motion
-from fewshot_detection_ros.teaching.shown.candidates import candidates, people
-from fewshot_detection_ros.teaching.shown.chain import LONGEST_STEP, affinity
-from fewshot_detection_ros.teaching.shown.motion import Thumbnail
-from fewshot_detection_ros.teaching.shown.selection import Observation, shown_track
+from fewshot_detection_ros.teaching.shown.hypotheses import candidates, people
+from fewshot_detection_ros.teaching.shown.motion import MotionFrame
+from fewshot_detection_ros.teaching.shown.selection import (
+    LONGEST_STEP,
+    Observation,
+    affinity,
+    shown_track,
+)
 
 LAGS = (1, 3, 9)  # frames are compared with near and far ones, for quick and slow movements
 
@@ -29,7 +33,7 @@ class Found(NamedTuple):
 
 class _Recent(NamedTuple):
     observation: Observation
-    thumbnail: Thumbnail
+    thumbnail: MotionFrame
     boxes_xyxy: Array  # its candidates', in the thumbnail's pixels
 
 
@@ -58,7 +62,7 @@ class ShownObject:
         observation = Observation(found, affinities, closest_is_in_the_air=in_the_air)
         self._observations.append(observation)
 
-        thumbnail = Thumbnail.of(image_rgb, people(regions, kinds))
+        thumbnail = MotionFrame.of(image_rgb, people(regions, kinds))
         small_xyxy = rescaled(found.boxes_xyxy, image_rgb.shape, thumbnail.grey.shape)
         newest = _Recent(observation, thumbnail, small_xyxy)
         for lag in LAGS:

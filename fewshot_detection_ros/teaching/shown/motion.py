@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.boxes import Array, iou, rescaled
+from fewshot_detection_ros.core.boxes import Array, iou, rescaled
 
 SIDE = 320  # the longer side of the pictures that are compared
 CORNERS = 200
@@ -17,18 +17,20 @@ NOISE_LEVELS = 3.0  # of 255: texture fainter than this may be the sensor's
 PATCH = 9
 SAME_PATCH = 0.9  # correlation
 RIM = 0.12  # of a box's sides, where it mostly shows what lies behind its object
-STIRRED, SWEPT = 0.4, 0.7  # shares of changed texture: under a passing hand, and of a moving thing
-MOVED_ON, IN_PLACE = 0.6, 0.9  # IoU
+STIRRED = 0.4  # shares of changed texture: under a passing hand, and of a moving thing
+SWEPT = 0.7
+MOVED_ON = 0.6  # IoU
+IN_PLACE = 0.9
 IN_PLACE_DISCOUNT = 0.25  # of that share
 
 
 @dataclass(frozen=True, eq=False)
-class Thumbnail:
+class MotionFrame:
     grey: Array
     corners: Array  # (N, 2) points of the room, spread over the picture
 
     @classmethod
-    def of(cls, image_rgb: Array, people_xyxy: Array) -> "Thumbnail":
+    def of(cls, image_rgb: Array, people_xyxy: Array) -> "MotionFrame":
         """People move by themselves, so no corners are taken in their boxes."""
         height, width = image_rgb.shape[:2]
         scale = SIDE / max(height, width)
@@ -42,7 +44,7 @@ class Thumbnail:
         return cls(grey, np.empty((0, 2), np.float32) if corners is None else corners[:, 0])
 
 
-def camera_motion(first: Thumbnail, second: Thumbnail) -> Array | None:
+def camera_motion(first: MotionFrame, second: MotionFrame) -> Array | None:
     """The (3, 3) homography that takes the room from `first` to `second`; None if it is lost."""
     if first.grey.shape != second.grey.shape:
         return None
@@ -65,7 +67,7 @@ def camera_shift(homography: Array | None) -> float:
     return float(np.abs(cv2.perspectiveTransform(points, homography) - points).max() / SIDE)
 
 
-def changes(first: Thumbnail, second: Thumbnail, homography: Array, boxes_xyxy: Array) -> Array:
+def changes(first: MotionFrame, second: MotionFrame, homography: Array, boxes_xyxy: Array) -> Array:
     """(N,) for boxes in `first`, the share of the texture in their middle that `second` lacks.
 
     Nearly all of a moving thing's texture changes, but only a part of a still thing's as a hand
@@ -76,7 +78,8 @@ def changes(first: Thumbnail, second: Thumbnail, homography: Array, boxes_xyxy: 
     before = first.grey.astype(np.float32)
     after = cv2.warpPerspective(second.grey, homography, size, None, flags, cv2.BORDER_REPLICATE)
     after = after.astype(np.float32)
-    variance_before, variance_after = _covariance(before, before), _covariance(after, after)
+    variance_before = _covariance(before, before)
+    variance_after = _covariance(after, after)
     textured = variance_before > NOISE_LEVELS**2
     spread = np.sqrt(np.maximum(variance_before * variance_after, 0))
     changed = textured & (_covariance(before, after) <= SAME_PATCH * spread)

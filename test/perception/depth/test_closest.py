@@ -11,15 +11,15 @@ from hypothesis.extra.numpy import arrays
 
 from benchmarks.depth import LEAST_IOU, shown_recording
 from benchmarks.recordings import Recording, read_recording
-from fewshot_detection_ros.boxes import iou
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import iou
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.closest import (
     DROPOUT_FRAMES,
     TAKEOVER_FRAMES,
     ClosestObject,
 )
-from fewshot_detection_ros.settings import ReachSettings
 
 CAMERA = Camera(270.0, 270.0, 159.5, 119.5, 320, 240)
 

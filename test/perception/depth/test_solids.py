@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 from benchmarks.recordings import read_recording
 from benchmarks.rendered import CAMERA, Thing, render
 from benchmarks.solids import BLANK, errors
-from fewshot_detection_ros.masks import Mask
-from fewshot_detection_ros.perception.depth.solids import Scene
+from fewshot_detection_ros.core.masks import Mask
+from fewshot_detection_ros.perception.depth.solids import DepthScene
 
 CARTON = Thing((0.14, 0.07, 0.1), yaw=0.5)
 CAN = Thing((0.07, 0.07, 0.12), is_round=True)
@@ -17,7 +17,7 @@ CAN = Thing((0.07, 0.07, 0.12), is_round=True)
 
 def solid_of(seen, masked=False, up=None, depth_m=None):
     """The first thing, in the table's frame."""
-    scene = Scene(BLANK, seen.depth_m if depth_m is None else depth_m, CAMERA, up)
+    scene = DepthScene(BLANK, seen.depth_m if depth_m is None else depth_m, CAMERA, up)
     mask = Mask.of(seen.masks[0]) if masked else None
     return scene.solid(seen.boxes_xyxy[0], mask).transformed(seen.pose)
 
@@ -80,7 +80,7 @@ def test_a_card_on_the_table_is_a_thin_box():
     arrays(float, 4, elements=st.integers(-50, 700)),
 )
 def test_any_depth_gives_a_sound_box_or_none(depth_m, box_xyxy):
-    if solid := Scene(BLANK, depth_m, CAMERA).solid(box_xyxy):
+    if solid := DepthScene(BLANK, depth_m, CAMERA).solid(box_xyxy):
         assert np.isfinite(solid.box.pose).all()
         assert (solid.box.size_m > 0).all()
         assert (np.linalg.eigvalsh(solid.box.covariance) > 0).all()
@@ -89,7 +89,7 @@ def test_any_depth_gives_a_sound_box_or_none(depth_m, box_xyxy):
 def test_a_real_cube_has_equal_sides(data):
     cube = read_recording(data / "tabletop_rgbd", "boxes.json", label="cube")
     sizes_m = [
-        Scene(s.image_rgb, s.depth_m, cube.camera).solid(s.truth.boxes_xyxy[0]).box.size_m
+        DepthScene(s.image_rgb, s.depth_m, cube.camera).solid(s.truth.boxes_xyxy[0]).box.size_m
         for s in cube.shots
     ]
     assert np.median(np.max(sizes_m, axis=1) / np.min(sizes_m, axis=1)) < 1.2

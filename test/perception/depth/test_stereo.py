@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from benchmarks.depth import stereo_scenes
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
 

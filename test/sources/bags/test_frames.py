@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.boxes import Detections
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.bags import BagTopics, DetectionsWriter, is_bag, read_frames
 from fewshot_detection_ros.sources.bags.reader import Bag

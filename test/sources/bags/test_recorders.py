@@ -14,7 +14,7 @@ from mcap.writer import IndexType, Writer
 from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.sources.bags import BagTopics, read_frames
 from fewshot_detection_ros.sources.bags.camera import RecordedCamera

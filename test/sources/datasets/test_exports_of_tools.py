@@ -5,7 +5,7 @@ import json
 import pytest
 from PIL import Image
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 

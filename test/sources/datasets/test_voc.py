@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fewshot_detection_ros.errors import FewshotError
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import read_dataset
 
 MUG = [("mug", 10, 20, 50, 60)]

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from fewshot_detection_ros.perception.networks.cache import prepared
+from fewshot_detection_ros.perception.networks.checkpoint import prepared
 from fewshot_detection_ros.perception.networks.encoder import QUICK, Architecture
 from fewshot_detection_ros.perception.networks.x86.library import CBlock, CLinear
 from fewshot_detection_ros.perception.networks.x86.weights import (
@@ -38,13 +38,16 @@ class X86Encoder:
     def __init__(self, architecture: Architecture, library: CDLL) -> None:
         name = f"{architecture.identity}-x86-v{LAYOUT_VERSION}.safetensors"
         path = prepared(name, lambda: save(quantised_blocks(architecture.read_blocks())))
-        self._library, self._architecture, self._tensors = library, architecture, load_file(path)
+        self._library = library
+        self._architecture = architecture
+        self._tensors = load_file(path)
         depth = sum(key.endswith(GAINS[0]) for key in self._tensors)
         self._blocks = (CBlock * depth)(*map(self._block, range(depth)))
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-        count, width = x.shape[1], self._architecture.width
+        count = x.shape[1]
+        width = self._architecture.width
         qkv = x.new_empty(3, count, width)
         panels = x.new_empty(2, count + PANEL, width, dtype=torch.int16)
         for tokens in x.view(len(x), count, width):

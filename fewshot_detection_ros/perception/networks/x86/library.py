@@ -5,7 +5,7 @@ from ctypes import POINTER, c_float, c_int, c_void_p
 from functools import cache
 from importlib.util import find_spec
 
-from fewshot_detection_ros.perception.networks.cpu import x86_flags
+from fewshot_detection_ros.perception.networks.hardware import x86_flags
 from fewshot_detection_ros.perception.networks.x86.weights import GAINS, LAYERS, Quantised
 
 # What CMakeLists.txt builds, the fastest first, and what each asks of the processor.
@@ -22,7 +22,8 @@ class CLinear(ctypes.Structure):
     @classmethod
     def of(cls, layer: Quantised) -> "CLinear":
         """It points into the layer's tensors, which the caller must keep."""
-        inputs, outputs = 4 * layer.weights.shape[1], len(layer.bias)
+        inputs = 4 * layer.weights.shape[1]
+        outputs = len(layer.bias)
         return cls(*(part.data_ptr() for part in layer), inputs, outputs)
 
 
@@ -38,7 +39,8 @@ class CBlock(ctypes.Structure):
 @cache
 def libraries() -> dict[str, ctypes.CDLL]:
     """Those that are installed and that this processor runs, the fastest first."""
-    flags, found = x86_flags(), {}
+    flags = x86_flags()
+    found = {}
     for name, needs in BUILDS.items():
         spec = find_spec(f"fewshot_detection_ros._kernels_{name}")
         if spec and needs <= flags:

@@ -9,7 +9,10 @@ from torch import Tensor
 from fewshot_detection_ros.perception.networks.encoder import Block, Layer, balanced
 
 LAYOUT_VERSION = 1
-GROUP, PANEL, HEAD, NORM = 128, 16, 64, 177  # as in the C
+GROUP = 128  # as in the C
+PANEL = 16
+HEAD = 64
+NORM = 177
 PEAK = 63  # AVX2 adds two products with bytes in 16 bits, which an eighth bit could saturate
 GAINS = ("gain1", "gain2")
 LAYERS = ("qkv", "out", "up", "down")

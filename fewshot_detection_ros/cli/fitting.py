@@ -1,0 +1,83 @@
+"""`fewshot calibrate` and `train-base`: fitting what ships with the package, on your own data."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from fewshot_detection_ros.cli.terminal import progress
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.settings import NetworkSettings
+from fewshot_detection_ros.sources.datasets import read_dataset
+from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
+
+
+def calibrate(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="TEACH TEST...", help="Pairs of data sets: one to teach, then one to test on."
+        ),
+    ],
+    bank: Annotated[
+        Path, typer.Option(metavar="SOURCE", help="A data set of ordinary things, of any kind.")
+    ],
+    out: Annotated[Path, typer.Option(help="The new folder, to give later as --calibration.")],
+    *,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the features here for the next run.")
+    ] = None,
+    networks: NetworkSettings,
+    reading: DatasetSettings,
+) -> None:
+    """Fit what turns both heads' signals into probabilities, for other networks or your scenes."""
+    if len(sources) % 2:
+        raise FewshotError(f"{sources[-1]} is to be taught, but no data set to test on follows it")
+    if out.exists():
+        raise FewshotError(f"{out} already exists")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    ordinary, *datasets = (read_dataset(each, "all", reading) for each in (bank, *sources))
+
+    from fewshot_detection_ros.evaluation import calibrating
+    from fewshot_detection_ros.perception.networks import Networks
+    from fewshot_detection_ros.perception.networks.cached import CachedNetworks
+
+    suites = list(map(calibrating.Suite, datasets[::2], datasets[1::2]))
+    with TemporaryDirectory(prefix="fewshot_") as scratch:
+        cached = CachedNetworks(Networks.load(networks), cache or Path(scratch))
+        calibrating.calibrate(progress(suites, "Trying"), ordinary, cached).write(out)
+    print(f"Wrote {out}, fitted on {len(suites)} suites.")
+
+
+def train_base(
+    source: Annotated[
+        Path, typer.Argument(help="A data set with plenty of boxes of many classes.")
+    ],
+    out: Annotated[Path, typer.Option(help="The new file, to give later as --base-weights.")],
+    *,
+    novel: Annotated[
+        list[str] | None, typer.Option(help="Leave out every picture of this class. Repeatable.")
+    ] = None,
+    networks: NetworkSettings,
+    datasets: DatasetSettings,
+) -> None:
+    """Train the reweighting head's base weights, in episodes."""
+    if out.exists():
+        raise FewshotError(f"{out} already exists")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    dataset = read_dataset(source, "all", datasets)
+    labels = {label for picture in dataset.pictures for label in picture.objects.labels}
+    if unknown := sorted(set(novel or ()) - labels):
+        raise FewshotError(
+            f"{source} has no class {unknown[0]!r}; it has {', '.join(sorted(labels))}"
+        )
+
+    from fewshot_detection_ros.heads.reweighting import base
+    from fewshot_detection_ros.perception.networks import Networks
+    from fewshot_detection_ros.training.base_training import examples_in, without
+
+    frames = without(novel or (), progress(dataset, "Looking"))
+    examples, classes = examples_in(frames, Networks.load(networks))
+    out.write_bytes(base.train_base(examples, classes, base.Variant()))
+    print(f"Wrote {out}, trained on {len(examples.exemplars)} boxes of {len(classes)} classes.")

@@ -1,0 +1,161 @@
+"""`Browsers`: the open browsers, and the one state that they all show."""
+
+import itertools
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fewshot_detection_ros.console.pictures import Shot, css_colour, thumbnail
+from fewshot_detection_ros.console.robot import Subscriptions
+from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.teaching.feedback import Feedback, Status
+
+IN_FLIGHT = 2  # frames that a browser may have been sent, and not yet have drawn
+ANSWER_S = 1.5  # after which the detector is no longer waited for
+LATEST_VIEWS = 5  # of the lesson under way
+
+
+@dataclass(eq=False)
+class Viewer:
+    """One browser. It asks for each next frame, so a slow one is simply sent fewer."""
+
+    wake: Callable[[], object]
+    watching: bool = False
+    # It stops asking while the teacher points at a frame, which is therefore still among these.
+    sent: deque[Shot] = field(default_factory=lambda: deque(maxlen=IN_FLIGHT + 2))
+    in_flight: int = 0
+
+
+class Browsers:
+    """Safe to share between threads. No method waits for a browser."""
+
+    def __init__(self) -> None:
+        self.on_wanted: Callable[[Subscriptions], None] = lambda _: None
+        self.state: dict[str, Any] = {"learner": asdict(Status()), "lesson": None, "masks": True}
+        self.newest: Shot | None = None
+        self.viewers: list[Viewer] = []
+        self._views: dict[int, bytes] = {}
+        self._numbers = itertools.count(1)
+        self._wanted = Subscriptions()
+        self._answered_at = -ANSWER_S
+        self._urgent = 0
+        self._lock = threading.RLock()
+
+    def join(self, viewer: Viewer) -> None:
+        with self._lock:
+            self.viewers = [*self.viewers, viewer]
+            self.update()
+
+    def leave(self, viewer: Viewer) -> None:
+        with self._lock:
+            self.viewers = [each for each in self.viewers if each is not viewer]
+            self.update()
+
+    def update(self, **changes: Any) -> None:
+        """The state is replaced and never altered, so a viewer can tell whether it is new."""
+        with self._lock:
+            state = {**self.state, **changes}
+            pictures = any(viewer.watching for viewer in self.viewers)
+            detections = pictures and not (state["lesson"] or self._urgent)  # those need the cores
+            masks = detections and state["masks"]
+            self.state = {**state, "filming_wanted": pictures or bool(state["lesson"])}
+            if not pictures:
+                self.newest = None
+            if (
+                wanted := Subscriptions(bool(self.viewers), pictures, detections, masks)
+            ) != self._wanted:
+                self._wanted = wanted
+                self.on_wanted(wanted)
+        self._wake()
+
+    @contextmanager
+    def urgently(self) -> Iterator[None]:
+        """The picture goes on without boxes meanwhile."""
+        with self._lock:
+            self._urgent += 1
+            self.update()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._urgent -= 1
+                self.update()
+
+    def show(self, shot: Shot, answered: bool) -> None:
+        """Takes each frame as it comes, and again with its answer. It prefers the answers."""
+        if answered and self._wanted.detections:
+            self._answered_at = time.monotonic()
+        is_answering = self._wanted.detections and time.monotonic() < self._answered_at + ANSWER_S
+        if self._wanted.pictures and answered == is_answering:
+            self.newest = shot
+            self._wake()
+
+    def next_for(self, viewer: Viewer) -> Shot | None:
+        """The newest frame, if the viewer is ready for one and has not had it."""
+        shot = self.newest
+        if not (shot and viewer.watching) or viewer.in_flight >= IN_FLIGHT or shot in viewer.sent:
+            return None
+        with self._lock:
+            viewer.sent.append(shot)
+        return shot
+
+    def shot(self, number: int) -> Shot:
+        with self._lock:
+            sent = {shot.number: shot for viewer in self.viewers for shot in viewer.sent}
+        if number not in sent:
+            raise FewshotError("that picture has gone by; point at the object again")
+        return sent[number]
+
+    def on_status(self, status: Status) -> None:
+        with self._lock:
+            changes: dict[str, Any] = {"learner": asdict(status)}
+            if status.message:
+                news = {"success": status.success, "message": status.message}
+                changes["news"] = {**news, "number": next(self._numbers)}
+            if status.state == "idle":
+                self._views = {}
+                changes["lesson"] = None
+            elif status.state == "watching" and self._lesson_label() != status.label:
+                changes["lesson"] = _lesson(status.label, 0, status.wanted, "", [])
+            self.update(**changes)
+
+    def on_feedback(self, feedback: Feedback) -> None:
+        if not self.viewers:
+            return
+        box_xyxy = feedback.box_xyxy
+        number = next(self._numbers)
+        jpeg = thumbnail(feedback.sample.image_rgb, box_xyxy)
+        view: dict[str, Any] = {
+            "number": number,
+            "box": None if box_xyxy is None else box_xyxy.tolist(),
+        }
+        with self._lock:
+            if self._lesson_label() != feedback.label:  # it has ended, and its news came first
+                return
+            views = [*self.state["lesson"]["views"], view][-LATEST_VIEWS:]
+            self._views[number] = jpeg
+            self._views = {each["number"]: self._views[each["number"]] for each in views}
+            progress = feedback.collected, feedback.wanted, feedback.hint
+            self.update(lesson=_lesson(feedback.label, *progress, views))
+
+    def view(self, number: int) -> bytes:
+        """A thumbnail from the lesson under way."""
+        if (jpeg := self._views.get(number)) is None:
+            raise FewshotError("that view has gone by")
+        return jpeg
+
+    def _lesson_label(self) -> str | None:
+        return self.state["lesson"] and self.state["lesson"]["label"]
+
+    def _wake(self) -> None:
+        for viewer in self.viewers:
+            viewer.wake()
+
+
+def _lesson(label: str, collected: int, wanted: int, hint: str, views: list[Any]) -> dict[str, Any]:
+    progress = {"collected": collected, "wanted": wanted, "hint": hint}
+    return {"label": label, "colour": css_colour(label), "views": views, **progress}

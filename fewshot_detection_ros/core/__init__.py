@@ -1,0 +1,1 @@
+"""The small types, arithmetic, settings, limits and errors that all other packages share."""

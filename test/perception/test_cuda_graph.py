@@ -1,0 +1,97 @@
+"""Replaying, with no GPU: a tape of torch's operations stands in for a CUDA graph.
+
+Like a graph, it runs no Python again and writes to the same memory each time.
+"""
+
+from dataclasses import replace
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+from painted import cell, picture
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fewshot_detection_ros.core.boxes import Detections
+from fewshot_detection_ros.core.settings import HeadSettings
+from fewshot_detection_ros.detection.detector import Detector
+from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.perception.networks.cuda_graph import SHAPES, WARMUP_CALLS, CudaGraph
+from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.training.learner import Learner
+
+NEEDS_THE_HOST = {torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default}
+
+
+class Tape(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.steps, self.pool = [], lambda: None
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        is_sent = operation == torch.ops.aten.lift_fresh.default and arguments[0].dim()
+        if operation in NEEDS_THE_HOST or is_sent:
+            raise RuntimeError(f"{operation} is not permitted when a stream is capturing")
+        results = operation(*arguments, **keywords or {})
+        if not operation.is_view:
+            self.steps.append((operation, arguments, keywords or {}, results))
+        return results
+
+    def replay(self):
+        for operation, arguments, keywords, *results in self.steps:
+            results.append(operation(*arguments, **keywords))
+            old, new = ([each] if torch.is_tensor(each) else each for each in results)
+            for place, values in zip(old, new, strict=True):
+                place.copy_(values)
+
+
+def as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Tape)
+    monkeypatch.setattr(torch.cuda, "graph", lambda tape, *_: tape)
+    for name in ("device", "Stream", "stream", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+
+
+@pytest.mark.parametrize("head", ["falkon", "reweighting"])
+def test_a_replayed_stream_gets_the_same_detections(
+    head, tiny_settings, calibrated, tmp_path, monkeypatch
+):
+    def large(seed, **cells):
+        return picture(seed, **cells).repeat(2, axis=0).repeat(2, axis=1)
+
+    networks = Networks.load(replace(tiny_settings, precision="fp32"))
+    learner = Learner(Memory(tmp_path), networks, head, HeadSettings(calibration=calibrated))
+    learner.teach(
+        learner.extract(Frame(large(0, **{x: 7}), Detections.of(2 * np.array(cell(7)), [x])))
+        for x in ("mug", "ball")
+    )
+    detector = Detector(networks, learner.model())
+    images = [large(seed, mug=seed, ball=20) for seed in range(WARMUP_CALLS + 4)]
+    plain = list(map(detector.examine, images))
+
+    as_on_a_gpu(monkeypatch)
+    for ours, exact in zip(list(map(detector.examine, images)), plain, strict=True):
+        assert 0 < np.count_nonzero(exact.signals["crop"]) < len(exact.detections)
+        np.testing.assert_allclose(ours.detections.scores, exact.detections.scores, atol=1e-4)
+    steps = networks.replayed_regions, networks.replayed_features
+    for step in (*steps, detector.first_look, detector.second_look):
+        assert step.recordings
+        assert all(step.recordings.values())
+
+
+def test_only_habits_are_recorded_and_no_result_is_overwritten(monkeypatch):
+    as_on_a_gpu(monkeypatch)
+    scaled = CudaGraph(lambda x, factor: x * factor)
+    calls = [(1, once) for once in range(20)] + [(n, 2) for n in range(2, 20)] * (WARMUP_CALLS + 1)
+    results = [scaled(torch.full((rows,), n), factor) for n, (rows, factor) in enumerate(calls)]
+    assert [each.tolist() for each in results] == [[n * f] * r for n, (r, f) in enumerate(calls)]
+    assert list(scaled.recordings) == [((n,), 2) for n in range(2, 2 + SHAPES)]
+
+
+def test_what_cannot_be_recorded_is_run_as_it_is(monkeypatch, caplog):
+    as_on_a_gpu(monkeypatch)
+    squared = CudaGraph(lambda x: x * x.item())
+    assert [squared(torch.full((), n)).item() for n in range(6)] == [0, 1, 4, 9, 16, 25]
+    assert caplog.text.count("without a CUDA graph") == 1
