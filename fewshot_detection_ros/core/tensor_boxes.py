@@ -1,9 +1,9 @@
-"""Boxes as tensors. But for `nms`, no shape depends on a value, so a GPU need never wait."""
+"""Arithmetic on boxes that are tensors, on any device."""
 
 import torch
 from torch import Tensor
 
-NMS_ROUNDS = 16  # the longest chain of boxes, each freed by the last one's fall, that is followed
+NMS_ROUNDS = 16  # the longest chain of boxes, each suppressing the next, that is resolved
 
 
 def box_area(boxes_xyxy: Tensor) -> Tensor:
@@ -26,12 +26,11 @@ def clipped(boxes_xyxy: Tensor, height: int, width: int) -> Tensor:
     return torch.stack([xs, ys], dim=2).flatten(1)
 
 
-def survivors(
+def nms(
     boxes_xyxy: Tensor, scores: Tensor, most_iou: float, classes: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Non-maximum suppression, in each class if they are given.
+) -> Tensor:
+    """Non-maximum suppression, in each class if they are given: the surviving rows, best first.
 
-    Gives all the rows, the survivors first and best first, and whether each of those survived.
     A box survives if no better survivor overlaps it, which is found by iterating from all of them.
     """
     order = scores.argsort(descending=True, stable=True)
@@ -42,13 +41,4 @@ def survivors(
     alive = everyone = better_rivals.new_ones(len(order))
     for _ in range(NMS_ROUNDS):
         alive = everyone.addmv(better_rivals, alive, alpha=-1).relu_()
-    alive, places = alive.sort(descending=True, stable=True)
-    return order[places], alive > 0
-
-
-def nms(
-    boxes_xyxy: Tensor, scores: Tensor, most_iou: float, classes: Tensor | None = None
-) -> Tensor:
-    """The survivors' rows alone."""
-    rows, alive = survivors(boxes_xyxy, scores, most_iou, classes)
-    return rows[alive]
+    return order[alive > 0]

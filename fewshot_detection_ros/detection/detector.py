@@ -1,7 +1,6 @@
 """Picture → regions → candidates → scored boxes."""
 
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import torch
@@ -9,24 +8,21 @@ import torch
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError, is_out_of_memory
 from fewshot_detection_ros.core.settings import DetectionSettings
-from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.detection.parcel import Parcel
 from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
-from fewshot_detection_ros.detection.scorer import LIKELY, Crops, Scorer, Shortlist
+from fewshot_detection_ros.detection.scorer import LIKELY, Crops, Scorer
 from fewshot_detection_ros.detection.sizes import SizeCheck
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.appearance import BINS, colours, tint
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, filled_up
 from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, relative_sizes, tiles, with_tiles
 
 
 class Detector:
-    """A GPU is waited for twice a picture: to learn which boxes to crop, and for the result."""
+    """One model on the frozen networks. It keeps no state, so any threads may share it."""
 
     def __init__(self, networks: Networks, model: Model) -> None:
         self.networks = networks
@@ -41,14 +37,12 @@ class Detector:
                 "same region_network and detail_network"
             )
         try:
-            self._judge = Scorer(model, networks.layout, networks.device)
-            self.first_look = CudaGraph(partial(_first_look, self._judge))
-            self.second_look = CudaGraph(partial(_second_look, self._judge))
+            self._scorer = Scorer(model, networks.layout, networks.device)
             table_m = model.tensors["sizes.table_m"].view(len(model.labels), 3).abs()
-            self._try_out()
-            verifier = self._judge.verifier
-            self._sizes = None
+            self._check_model()
+            verifier = self._scorer.verifier
             self._taught_small = bool((verifier.objects.sizes < SMALL).any())
+            self._sizes = None
             if table_m.any():
                 look_alikes = verifier.look_alikes().cpu().numpy()
                 self._sizes = SizeCheck(model.labels, table_m.numpy(), look_alikes)
@@ -68,100 +62,78 @@ class Detector:
 
     @torch.no_grad()
     def examine(
-        self, image_rgb: Array, depth: ReadDepth | None = None, through: Describer | None = None
+        self, image_rgb: Array, depth: ReadDepth | None = None, cache: Describer | None = None
     ) -> ScoredBoxes:
-        """`depth` is read only if some object's size is known. If it is bad, it says nothing.
+        """Every box at any score, with its reasons. A `cache` stands in for the networks.
 
-        The networks are asked `through` whatever may know their answer already.
+        `depth` is read only if some object's size is known, and is ignored if it is unusable.
         """
         if not self.model.labels:
             return ScoredBoxes(Detections.empty(), np.zeros((0, 0)), {}, {})
-        evidence = self._evidence(image_rgb, through or self.networks)
-        verdicts = self._verdicts(self.second_look(*evidence, *image_rgb.shape[:2]))
+        scored = self._scored(self.candidates(image_rgb, cache))
         if depth is not None and self._sizes:
             with suppress(FewshotError):
-                return self._sizes.weighed(verdicts, depth(), image_rgb.shape)
-        return verdicts
+                return self._sizes.weighed(scored, depth(), image_rgb.shape)
+        return scored
 
     @torch.no_grad()
-    def candidates(self, image_rgb: Array) -> Candidates:
-        height, width = image_rgb.shape[:2]
-        return self._judge.candidates(*self._evidence(image_rgb, self.networks), height, width)
-
-    def _evidence(self, image_rgb: Array, networks: Describer) -> tuple[Regions, Shortlist, Crops]:
+    def candidates(self, image_rgb: Array, cache: Describer | None = None) -> Candidates:
+        """Looks at the whole picture, at tiles if the objects are small, and then at crops."""
+        networks = cache or self.networks
         regions = networks(image_rgb)
-        listed, boxes_xyxy, likely_xyxy = self._shortlist(regions)
-        seems_small = (relative_sizes(likely_xyxy, image_rgb.shape) < SMALL).any()
-        if len(tiles_xyxy := tiles(image_rgb.shape)) and (seems_small or self._taught_small):
+        listed = self._scorer.shortlist(regions)
+        likely_xyxy = regions.boxes_xyxy[listed.rows[listed.probabilities.amax(dim=1) > LIKELY]]
+        seems_small = (relative_sizes(likely_xyxy.cpu().numpy(), image_rgb.shape) < SMALL).any()
+        tiles_xyxy = tiles(image_rgb.shape)
+        if len(tiles_xyxy) and (seems_small or self._taught_small):
             regions = with_tiles(regions, image_rgb, tiles_xyxy, networks)
-            listed, boxes_xyxy, _ = self._shortlist(regions)
-        columns = {  # a GPU is busy with the first while the host works out the others
-            "features": networks.describe_crops([(image_rgb, box) for box in boxes_xyxy]),
-            "colours": colours(image_rgb, boxes_xyxy),
-            "tints": tint(image_rgb).repeat(len(boxes_xyxy), 1),
-        }
-        for name, column in columns.items():
-            placed = column.to(self.networks.device, non_blocking=True)
-            columns[name] = filled_up(placed, len(listed))
-        return regions, listed, Crops(**columns)
+            listed = self._scorer.shortlist(regions)
 
-    def _shortlist(self, regions: Regions) -> tuple[Shortlist, Array, Array]:
-        """With the boxes that are to be cropped, and those that are likely to be taught objects."""
-        listed, parcel = self.first_look(regions)
-        boxes_xyxy, chances, cropped = parcel.opened().values()
-        return listed, boxes_xyxy[cropped > 0], boxes_xyxy[chances > LIKELY]
+        boxes_xyxy = regions.boxes_xyxy[listed.rows[listed.cropped]].cpu().numpy()
+        crops = Crops(
+            features=networks.describe_crops([(image_rgb, box) for box in boxes_xyxy]),
+            colours=colours(image_rgb, boxes_xyxy),
+            tints=tint(image_rgb).repeat(len(boxes_xyxy), 1),
+        ).to(self.networks.device)
+        return self._scorer.candidates(regions, listed, crops, *image_rgb.shape[:2])
 
-    def _verdicts(self, parcel: Parcel) -> ScoredBoxes:
-        columns = parcel.opened()
-        real = columns["real"] > 0
-        found = {name: column[real] for name, column in columns.items()}
-        labels = [self.model.labels[int(index)] for index in found["classes"].tolist()]
-        detections = Detections.of(found["boxes_xyxy"], labels, found["scores"])
-        signals = named_under("signal", found)
-        terms = named_under("term", found)
-        return ScoredBoxes(detections, found["features"], signals, terms)
+    def _scored(self, candidates: Candidates) -> ScoredBoxes:
+        """The distinct candidates, best first, as arrays."""
+        calibrator = self._scorer.calibrator
+        distinct = candidates.distinct(calibrator)
+        scores, order = distinct.scores(calibrator).sort(descending=True, stable=True)
+        terms = calibrator.terms(distinct.signals)
+        found = distinct[order].to(torch.device("cpu"))
+        labels = [self.model.labels[index] for index in found.classes.tolist()]
+        return ScoredBoxes(
+            Detections.of(found.boxes_xyxy.numpy(), labels, scores.cpu().numpy()),
+            found.features.numpy(),
+            {name: values.numpy() for name, values in found.signals.items()},
+            {name: values[order].cpu().numpy() for name, values in terms.items()},
+        )
 
     @torch.no_grad()
-    def _try_out(self) -> None:
+    def _check_model(self) -> None:
         """Runs every class once, so that a model whose parts do not fit is refused on arrival."""
-        judge = self._judge
+        scorer = self._scorer
         count = len(self.model.labels)
         device = self.networks.device
         classes = torch.arange(count + 1, device=device) % count  # one row would hide broadcasting
         features = torch.zeros(len(classes), self.networks.layout.channels, device=device)
         shapes = (
-            judge.head.scores(features, features[:, 0]).shape,
-            judge.head.offsets(features, classes).shape,
-            *(column.shape for column in vars(judge.verifier.objects).values()),
+            scorer.head.scores(features, features[:, 0]).shape,
+            scorer.head.offsets(features, classes).shape,
+            *(column.shape for column in vars(scorer.verifier.objects).values()),
         )
         if shapes != ((count + 1, count), (count + 1, 4), *[(count,)] * 4, (count, 4)):
             raise ValueError("its parts and its labels differ in number")
-        boxes_xyxy = (classes[:, None] + features.new_tensor([0, 0, 1, 1])).float()
-        regions = Regions(boxes_xyxy, features[:, 0], features)
-        listed = judge.shortlist(regions)
-        widths = self.networks.describe_crops([]).shape[1], BINS, 3  # that call waits for no pass
-        described, histograms, tints = (features.new_zeros(len(listed), each) for each in widths)
-        crops = Crops(features=described, colours=histograms, tints=tints)
-        self._verdicts(_second_look(judge, regions, listed, crops, height=9, width=9))
-
-
-def _first_look(judge: Scorer, regions: Regions) -> tuple[Shortlist, Parcel]:
-    listed = judge.shortlist(regions)
-    boxes_xyxy = regions.boxes_xyxy[listed.rows]
-    chances = listed.chances.amax(dim=1)
-    return listed, Parcel.of(boxes_xyxy=boxes_xyxy, chances=chances, cropped=listed.cropped)
-
-
-def _second_look(
-    judge: Scorer, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
-) -> Parcel:
-    found, scores, terms = judge.verdicts(judge.candidates(regions, listed, crops, height, width))
-    return Parcel.of(
-        real=found.real,
-        boxes_xyxy=found.boxes_xyxy,
-        classes=found.classes,
-        scores=scores,
-        features=found.features,
-        **{f"signal.{name}": values for name, values in found.signals.items()},
-        **{f"term.{name}": values for name, values in terms.items()},
-    )
+        corners = torch.arange(len(classes), device=device)[:, None]
+        regions = Regions(corners + features.new_tensor([0, 0, 1, 1]), features[:, 0], features)
+        listed = scorer.shortlist(regions)
+        channels = self.networks.describe_crops([]).shape[1]  # that call waits for no pass
+        crops = Crops(
+            features=features.new_zeros(len(listed), channels),
+            colours=features.new_zeros(len(listed), BINS),
+            tints=features.new_zeros(len(listed), 3),
+        )
+        self._scored(scorer.candidates(regions, listed, crops, height=9, width=9))

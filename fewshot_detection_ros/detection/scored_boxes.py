@@ -8,7 +8,7 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, as_json
 
-WORTH_A_WORD = 0.05
+MIN_EXPLAINED_SCORE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class ScoredBoxes:
         explained = []
         for row, (label, score) in enumerate(zip(found.labels, found.scores.tolist(), strict=True)):
             threshold = threshold_of(label)
-            if score >= min(threshold, WORTH_A_WORD) or label not in seen:
+            if score >= min(threshold, MIN_EXPLAINED_SCORE) or label not in seen:
                 explained.append(
                     {
                         **as_json(label, score, found.boxes_xyxy[row]),

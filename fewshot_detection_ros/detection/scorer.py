@@ -1,8 +1,4 @@
-"""`Scorer`: a model's part in detection, from regions to scored boxes.
-
-It is tensors in and tensors out. No shape depends on a value and nothing is read back, so a GPU is
-given all of `shortlist`, or all of `candidates` and `verdicts`, without waiting for the host.
-"""
+"""`Scorer`: a model's part in detection, from regions to candidate boxes. It works on tensors."""
 
 from dataclasses import dataclass
 
@@ -10,33 +6,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.core.tensor_boxes import box_area, clipped
+from fewshot_detection_ros.core.tensor_boxes import box_area, clipped, nms
 from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.detection.calibration import Calibrator, Signals
-from fewshot_detection_ros.detection.candidates import Candidates, best_regions
+from fewshot_detection_ros.detection.candidates import Candidates
 from fewshot_detection_ros.detection.verification import Appearances, Verifier
 from fewshot_detection_ros.heads.offsets import apply_offsets
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.features import Layout
 from fewshot_detection_ros.perception.regions import Regions
 
-# Probabilities, after the first look:
-HOPELESS = 0.01  # a crop would not save it
-LIKELY = 0.25
+SHORTLIST_REGIONS = 150
+CLASSES_A_REGION = 3
+SAME_REGION_IOU = 0.7
+MIN_PROBABILITY_FOR_CROP = 0.01  # after the first look; below it, a crop would not save the box
+LIKELY = 0.25  # a probability, after the first look
 SPARE_CROPS = 3  # beyond one for each likely region; more would only reorder what no one reports
-PROMINENT = 3  # the most object-like regions get a crop, even where the head makes nothing of them
+ALWAYS_CROPPED = 3  # the most object-like regions, even where the head makes nothing of them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shortlist(Rows):
-    """The regions worth judging, each under its likeliest names. Those to be cropped come first."""
+    """The regions worth scoring, each with its likeliest classes. The cropped ones come first."""
 
     rows: Tensor  # of the regions
-    real: Tensor  # False for those that only fill the list
     cropped: Tensor
     classes: Tensor  # (N, names)
     head_scores: Tensor  # (N, names)
-    chances: Tensor  # (N, names) by the first look
+    probabilities: Tensor  # (N, names) by the first look
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,29 +51,28 @@ class Scorer:
         self.calibrator = Calibrator.from_tensors(model.part("calibrator", device))
 
     def shortlist(self, regions: Regions) -> Shortlist:
-        """The first look."""
+        """The first look: the head's scores for the regions of the whole picture."""
         head_scores = self.head.scores(regions.features, regions.objectness)
         signals = _first_signals(head_scores, regions.objectness, self.verifier.objects.views)
-        all_chances = self.calibrator.first_look(signals).sigmoid()
-        rows, real, classes = best_regions(all_chances, regions.boxes_xyxy)
+        by_class = self.calibrator.first_look(signals).sigmoid()
+        rows = nms(regions.boxes_xyxy, by_class.amax(dim=1), SAME_REGION_IOU)[:SHORTLIST_REGIONS]
+        probabilities, classes = by_class[rows].topk(min(CLASSES_A_REGION, by_class.shape[1]))
 
-        chances = all_chances[rows[:, None], classes] * real[:, None]
-        forms = self._layout.last_block(regions.features[rows])
-        telling = self.verifier.applies(classes, forms) & real[:, None]
+        shape_features = self._layout.last_block(regions.features[rows])
+        needs_crop = self.verifier.applies(classes, shape_features)
         listed = Shortlist(
             rows=rows,
-            real=real,
-            cropped=_worth_a_crop(rows, chances, telling),
+            cropped=_worth_a_crop(rows, probabilities, needs_crop),
             classes=classes,
             head_scores=head_scores[rows[:, None], classes],
-            chances=chances,
+            probabilities=probabilities,
         )
         return listed[listed.cropped.byte().argsort(descending=True, stable=True)]
 
     def candidates(
         self, regions: Regions, listed: Shortlist, crops: Crops, height: int, width: int
     ) -> Candidates:
-        """The second look. `crops` are those of the cropped regions, and any more are ignored."""
+        """The second look: a candidate for each region and class. `crops` are of the first ones."""
         names = listed.classes.shape[1]
         classes = listed.classes.flatten()
         places = torch.arange(len(classes), device=classes.device) // names
@@ -97,32 +93,20 @@ class Scorer:
             )
         )
         signals = {name: values.flatten() for name, values in first.items()}
-        looked = torch.stack(list(second.values())).where(listed.cropped[places[:count]], 0)
-        signals |= zip(second, functional.pad(looked, (0, len(classes) - count)), strict=True)
+        for name, values in second.items():
+            signals[name] = functional.pad(values, (0, len(classes) - count))
 
-        offsets = self.head.offsets(named.features, classes)
-        framed = apply_offsets(
-            apply_offsets(named.boxes_xyxy, offsets), self.verifier.objects.framings[classes]
+        refined_xyxy = apply_offsets(named.boxes_xyxy, self.head.offsets(named.features, classes))
+        framed_xyxy = apply_offsets(refined_xyxy, self.verifier.objects.framings[classes])
+        boxes_xyxy = clipped(framed_xyxy, height, width)
+        found = Candidates(
+            boxes_xyxy=boxes_xyxy, classes=classes, features=named.features, signals=signals
         )
-        boxes_xyxy = clipped(framed, height, width)
-        return Candidates(
-            boxes_xyxy=boxes_xyxy,
-            classes=classes,
-            features=named.features,
-            real=listed.real[places] & (box_area(boxes_xyxy) > 0),
-            signals=signals,
-        )
-
-    def verdicts(self, candidates: Candidates) -> tuple[Candidates, Tensor, Signals]:
-        """The distinct candidates, best first, their scores, and what each signal adds to those."""
-        distinct = candidates.distinct(self.calibrator)
-        scores, rows = distinct.scores(self.calibrator).sort(descending=True, stable=True)
-        best_first = distinct[rows]
-        return best_first, scores, self.calibrator.terms(best_first.signals)
+        return found[torch.where(box_area(boxes_xyxy) > 0)[0]]
 
 
 def _first_signals(head_scores: Tensor, objectness: Tensor, views: Tensor) -> Signals:
-    """Those that need no crop, for each region and class."""
+    """The signals that need no crop, for each region and class."""
     return {
         "head": head_scores,
         "objectness": objectness[:, None].expand_as(head_scores),
@@ -130,11 +114,11 @@ def _first_signals(head_scores: Tensor, objectness: Tensor, views: Tensor) -> Si
     }
 
 
-def _worth_a_crop(rows: Tensor, chances: Tensor, telling: Tensor) -> Tensor:
-    """(N,) of regions that come best first. A crowded scene gets more crops."""
-    budget = SPARE_CROPS + (chances > LIKELY).any(dim=1).sum()
-    hopeful = (telling & (chances > HOPELESS)).any(dim=1)
-    could_tell = telling.any(dim=1)
-    more_object_like = (could_tell & (rows < rows[:, None])).sum(dim=1)
-    within_budget = hopeful & (hopeful.cumsum(dim=0) <= budget)
-    return within_budget | (could_tell & (more_object_like < PROMINENT))
+def _worth_a_crop(rows: Tensor, probabilities: Tensor, needs_crop: Tensor) -> Tensor:
+    """(N,) which regions to crop, given best first. A crowded scene gets more crops."""
+    budget = SPARE_CROPS + (probabilities > LIKELY).any(dim=1).sum()
+    promising = (needs_crop & (probabilities > MIN_PROBABILITY_FOR_CROP)).any(dim=1)
+    within_budget = promising & (promising.cumsum(dim=0) <= budget)
+    eligible = needs_crop.any(dim=1)
+    objectness_rank = (eligible & (rows < rows[:, None])).sum(dim=1)
+    return within_budget | (eligible & (objectness_rank < ALWAYS_CROPPED))

@@ -17,10 +17,10 @@ from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.depth.sizes import Size, size_of
 
 FEWEST_VIEWS = 3
-SLACK = 0.08  # of a size's logarithm: boxes are this loose, and beyond it fall off so
-SPREAD = 0.06
-FLOOR = 0.003  # the least likelihood
-DOUBT = 0.05  # the least chance that it is a copy, however right it looks
+LOG_SIZE_TOLERANCE = 0.08  # boxes are this loose
+LOG_SIZE_SIGMA = 0.06  # how fast the likelihood falls beyond that
+MIN_LIKELIHOOD = 0.003
+MIN_COPY_PROBABILITY = 0.05  # that it is a copy of another size, however right it looks
 FLAT = 0.5  # of the taught relief, under which a box and its surroundings are one surface
 NOISE_M = 0.01  # less relief than this may be only the sensor's
 WORTH_MEASURING = 0.02  # a score
@@ -69,7 +69,7 @@ class SizeCheck:
             for first in np.flatnonzero(now_one & (overlaps[row, :row] > SAME_OBJECT))[:1]:
                 scores[first] = min(scores[first] + scores[row], 1)
                 scores[row] = 0
-        scores *= fits / (fits + (1 - fits) * np.maximum(1 - scores, DOUBT))
+        scores *= fits / (fits + (1 - fits) * np.maximum(1 - scores, MIN_COPY_PROBABILITY))
         return scored.revised(replace(found, labels=labels, scores=scores), "size", diagonals_m)
 
     def _best_fit(self, label: str, seen: Size) -> tuple[str, float]:
@@ -86,6 +86,7 @@ def _likelihood(taught_m: Array, seen: Size) -> float:
     if not (least_m and most_m) or np.isnan(seen.least_m):
         return 1.0
     if relief_m > NOISE_M and seen.unevenness_m < FLAT * relief_m:
-        return FLOOR
+        return MIN_LIKELIHOOD
     gap = np.log(max(seen.least_m / most_m, least_m / max(seen.most_m, 1e-6), 1))
-    return max(float(np.exp(-0.5 * (max(gap - SLACK, 0) / SPREAD) ** 2)), FLOOR)
+    excess = max(gap - LOG_SIZE_TOLERANCE, 0) / LOG_SIZE_SIGMA
+    return max(float(np.exp(-0.5 * excess**2)), MIN_LIKELIHOOD)

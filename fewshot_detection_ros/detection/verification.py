@@ -20,9 +20,9 @@ from fewshot_detection_ros.perception.features import pack, unpack
 
 R = TypeVar("R", bound=Rows)
 
-OTHER_ROOM = 0.8  # cosines between two scenes
+OTHER_ROOM = 0.8  # the cosine between two scenes
 SAME_ROOM = 0.95
-OTHER_SHAPE = 0.85  # cosines between two forms
+OTHER_SHAPE = 0.85  # the cosine between two shape features
 SAME_SHAPE = 0.95
 OTHER_LIGHT = 0.25  # the distance between two tints; daylight and a lamp lie about so far apart
 COLOUR_NOISE = 0.03  # the mismatch that is left between two pictures of one surface
@@ -38,7 +38,7 @@ class Appearances(Rows):
     crops: Tensor  # (N, channels) the features of their crops
     colours: Tensor  # (N, bins)
     tints: Tensor  # (N, 3) of their pictures
-    forms: Tensor  # (N, channels) the last block of their features in the whole picture
+    forms: Tensor  # (N, channels) shape features: the last block of the regions' own
     scenes: Tensor  # (N, channels)
 
 
@@ -70,31 +70,33 @@ class Verifier:
     taught: Appearances
     corrected: Corrected
     objects: Objects
-    with_bank: Tensor  # () without one, it is good for nothing but corrections
+    with_bank: Tensor  # () without a bank, crops serve only for corrections
 
-    def applies(self, classes: Tensor, forms: Tensor) -> Tensor:
+    def applies(self, classes: Tensor, shape_features: Tensor) -> Tensor:
         """(N, names) whether a crop of each of N regions could change the answer on each name."""
         was_corrected = (classes[..., None] == self.corrected.classes).any(dim=2)
-        return was_corrected | (self._trust(classes, self._nearest_view(classes, forms)) > 0)
+        return was_corrected | (
+            self._crop_weight(classes, self._nearest_view(classes, shape_features)) > 0
+        )
 
     def look_alikes(self) -> Tensor:
-        """(classes, classes) whether most views of one have the other's form and colours."""
+        """(classes, classes) whether most views of one have the other's shape and colours."""
         taught = self.taught
         count = len(self.objects.views)
         members = functional.one_hot(taught.classes, count).float()
         least_match = SAME_COLOUR * self.objects.colour_matches[taught.classes, None]
-        same_form = taught.forms @ taught.forms.T > OTHER_SHAPE
-        same = same_form & (taught.colours @ taught.colours.T > least_match)
+        same_shape = taught.forms @ taught.forms.T > OTHER_SHAPE
+        same = same_shape & (taught.colours @ taught.colours.T > least_match)
         matched = members.T @ (same.float() @ members > 0).float()
         return matched > members.sum(dim=0)[:, None] / 2
 
-    def _nearest_view(self, classes: Tensor, forms: Tensor) -> Tensor:
-        """(N, names) as `classes` is."""
-        cosines = dots(forms, self.taught.forms)[:, None]
+    def _nearest_view(self, classes: Tensor, shape_features: Tensor) -> Tensor:
+        """(N, names) the cosine of each region to the nearest taught view of each class."""
+        cosines = dots(shape_features, self.taught.forms)[:, None]
         return _largest(cosines, classes[..., None] == self.taught.classes)
 
-    def _trust(self, classes: Tensor, nearest_view: Tensor) -> Tensor:
-        """How far the second look counts. In a category, only for the very things taught."""
+    def _crop_weight(self, classes: Tensor, nearest_view: Tensor) -> Tensor:
+        """The crop's weight. For a category it counts only on the very things that were taught."""
         same_thing = ramp(nearest_view, OTHER_SHAPE, SAME_SHAPE)
         return self.objects.specificities[classes].maximum(same_thing) * self.with_bank
 
@@ -121,7 +123,7 @@ class Verifier:
         corrected = self.corrected
         to_corrected = _largest(crops @ corrected.crops.T, classes[:, None] == corrected.classes)
         return {
-            "looked_again": self._trust(classes, nearest_view),
+            "looked_again": self._crop_weight(classes, nearest_view),
             "crop": self.classifier(crops).gather(1, classes[:, None])[:, 0],
             "nearest_view": nearest_view,
             "same_room": same_room,

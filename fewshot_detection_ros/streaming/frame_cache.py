@@ -1,4 +1,4 @@
-"""`FrameCache`: the networks for one camera, which mostly looks at what it has just seen."""
+"""`FrameCache`: reuses the networks' results for the parts of a camera's picture that are still."""
 
 from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
@@ -31,7 +31,7 @@ class _Box(NamedTuple):
 
 
 class FrameCache:
-    """For one pass. No picture, tile or box that is as it was in the `last` is described again."""
+    """Stands in for the networks in one pass, reusing what is unchanged since the `last` pass."""
 
     def __init__(self, networks: Describer, last: "FrameCache | None") -> None:
         self._networks = networks
@@ -41,10 +41,10 @@ class FrameCache:
         self._boxes: dict[str, list[_Box]] = {}
         self._thumbnails: list[tuple[Array, Thumbnail]] = []
 
-    def doubt(self) -> None:
-        """Takes neither the boxes nor the whole picture as known, nor the tile whose turn it is.
+    def invalidate(self) -> None:
+        """Forgets the boxes, the whole picture and the oldest tile.
 
-        All the tiles at once would keep a newcomer waiting for seconds.
+        Describing all the tiles again at once would delay a new object by seconds.
         """
         tiles = sorted(self._old_pictures[1:], key=lambda tile: tile.described_at)
         self._old_pictures = tiles[1:]
@@ -59,7 +59,7 @@ class FrameCache:
         return self._pictures[-1].regions
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
-        """All of one picture."""
+        """The boxes must all be in one picture."""
 
         def describe(rows: list[int]) -> Tensor:
             return self._networks.describe_crops([boxed[row] for row in rows])

@@ -125,8 +125,8 @@ class LiveDetector:
         self._frame_cache = FrameCache(
             self.networks, None if trigger == "new scene" else self._frame_cache
         )
-        if trigger == "time is up":
-            self._frame_cache.doubt()
+        if trigger == "periodic":
+            self._frame_cache.invalidate()
         return self._detect(frame, False, self._frame_cache)
 
     def _detect(

@@ -16,12 +16,11 @@ from fewshot_detection_ros.perception.tracking import Tracker
 from fewshot_detection_ros.streaming.thumbnail import Thumbnail
 
 PAUSE_S = 0.5  # pictures further apart than this are not a stream that can be tracked
-# A still scene is looked at again after so many times as long as that took, within these bounds.
-REST = 12
+REST = 12  # times as long as a pass took, after which a still scene is looked at again
 REST_BOUNDS_S = (1.0, 10.0)
 
-# Why the networks are asked. Of a new scene nothing may be taken as known.
-Trigger = Literal["new scene", "change", "time is up"]
+# Why the networks run. In a new scene, no earlier result may be reused.
+Trigger = Literal["new scene", "change", "periodic"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +40,10 @@ class _Answer(NamedTuple):
 class Scheduler:
     """The networks always take the newest frame. Who answers a frame depends on what is known:
 
-    - If it is as the networks last saw it, they rest and the tracker does.
-    - If they are free, they do. So one picture gets one answer, and it is no guess.
-    - Otherwise the tracker does, at once, provided that the networks have seen this scene.
-    - A stream's last frame is answered again after the networks, so that their word is the last.
+    - The tracker, if the frame has not changed since the networks' last pass.
+    - The networks, if they are free. So a single picture gets one answer, from a whole pass.
+    - Otherwise the tracker, at once, provided that the networks have seen this scene.
+    - A stream's last frame is answered a second time, once the networks have seen it.
 
     Answers never go back to an earlier frame.
     """
@@ -85,19 +84,19 @@ class Scheduler:
                 self._offered = None
             self._latest = frame, thumbnail
             tracked = self._track(frame)
-            is_known = self._is_known(frame, thumbnail)
-            if networks_are_free and not is_known:
+            is_unchanged = self._is_unchanged(frame, thumbnail)
+            if networks_are_free and not is_unchanged:
                 self._fallback = tracked
             elif tracked:
                 self._answer(tracked)
-            if not is_known:
+            if not is_unchanged:
                 self._last_offered = self._newest
                 self._offered = thumbnail
                 self.networks.offer((self._newest, frame))
             self._changed.notify()
 
     def look_again(self) -> None:
-        """The networks would now answer otherwise, though nothing may have moved."""
+        """Forces a pass on the next frame, as after a new model, even if nothing has moved."""
         with self._changed:
             self._offered = None
 
@@ -107,7 +106,7 @@ class Scheduler:
         before, seen = self._latest
         return frame.received_at - before.received_at > PAUSE_S or thumbnail.is_cut_from(seen)
 
-    def _is_known(self, frame: CameraFrame, thumbnail: Thumbnail) -> bool:
+    def _is_unchanged(self, frame: CameraFrame, thumbnail: Thumbnail) -> bool:
         is_due = frame.received_at >= self._due_at and self._last_detected == self._last_offered
         return bool(
             self._tracker and self._offered and not is_due and thumbnail.is_like(self._offered)
@@ -124,7 +123,7 @@ class Scheduler:
 
     def _run_networks(self, numbered: tuple[int, CameraFrame]) -> None:
         number, frame = numbered
-        found = self._looked_at(frame)
+        found = self._detect_in(frame)
         if self._tracker:
             found = self._tracker.update(number, found, frame.image_rgb)
         with self._changed:
@@ -134,10 +133,10 @@ class Scheduler:
             elif self._is_last_of_stream(number):
                 self._answer_newest()
             if number == self._last_offered and self._last_answered < self._newest:
-                self._answer_newest()  # it is as that frame was, and came while they looked
+                self._answer_newest()  # an unchanged frame came during the pass
 
-    def _looked_at(self, frame: CameraFrame) -> Detections:
-        trigger: Trigger = "time is up" if frame.received_at >= self._due_at else "change"
+    def _detect_in(self, frame: CameraFrame) -> Detections:
+        trigger: Trigger = "periodic" if frame.received_at >= self._due_at else "change"
         if not self._tracker or self._last_detected < self._last_cut:
             trigger = "new scene"
         began = time.monotonic()

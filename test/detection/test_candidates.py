@@ -23,14 +23,13 @@ def typical(calibrator, boxes_xyxy, classes, **signals):
         boxes_xyxy=torch.as_tensor(boxes_xyxy).float(),
         classes=torch.as_tensor(classes),
         features=torch.zeros(len(classes), 0),
-        real=torch.ones(len(classes), dtype=torch.bool),
         signals={n: torch.as_tensor(v).float().expand(len(classes)) for n, v in values.items()},
     )
 
 
 def passing(candidates, calibrator):
     distinct = candidates.distinct(calibrator)
-    return distinct[distinct.real & (distinct.scores(calibrator) >= 0.5)]
+    return distinct[distinct.scores(calibrator) >= 0.5]
 
 
 @either_head
@@ -71,7 +70,6 @@ def test_the_terms_explain_the_whole_score(calibrator, seed, count):
     found = typical(calibrator, boxes_xyxy, random.integers(3, size=count), **signals)
 
     distinct = found.distinct(calibrator)
-    distinct = distinct[distinct.real]
     unexplained = calibrator.overlaps(distinct.signals) - sum(
         calibrator.terms(distinct.signals).values()
     )

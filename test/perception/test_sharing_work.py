@@ -67,13 +67,13 @@ def test_only_what_has_changed_is_described_again(monkeypatch):
     assert (networks.passes, cropped) == (5, [2, 0, 1])
 
 
-def test_a_still_picture_s_tiles_take_turns_to_be_looked_at_again():
+def test_a_still_picture_s_tiles_take_batcher_to_be_looked_at_again():
     image_rgb, reuse, passes = frame(0, mug=7), None, []
     parts = [image_rgb, *(image_rgb[:, x : x + 192] for x in (0, 192, 384))]
     networks = PaintedNetworks()
     for _ in range(5):
         reuse = FrameCache(networks, reuse)
-        reuse.doubt()
+        reuse.invalidate()
         passes.append(list(map(reuse, parts)))
     fresh = [[n for n in range(4) if new[n] is not old[n]] for old, new in pairwise(passes)]
     assert fresh == [[0, 1], [0, 2], [0, 3], [0, 1]]
@@ -107,8 +107,8 @@ def test_reading_ahead_gives_each_picture_its_own_regions_once():
 @pytest.mark.parametrize(
     ("batch", "calls"), [(1, ["a", "b", "C", "d", "e", "a"]), (2, ["a", "bd", "C", "ea"])]
 )
-def test_turns_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
-    turns, made, go = Batcher(batch), [], threading.Event()
+def test_batcher_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
+    batcher, made, go = Batcher(batch), [], threading.Event()
 
     def work(items):
         go.wait()
@@ -116,20 +116,20 @@ def test_turns_come_in_order_and_pictures_of_one_kind_go_together(batch, calls):
         return [2 * item for item in items]
 
     def take(letter):
-        return turns.take(letter.isupper(), work, [letter])
+        return batcher.run(letter.isupper(), work, [letter])
 
     with ThreadPoolExecutor(6) as threads:
         taken = []
         for letter in "abCdea":
             taken.append(threads.submit(take, letter))
-            until(lambda: len(turns._queue) == len(taken))
+            until(lambda: len(batcher._queue) == len(taken))
         go.set()
     assert [each.result() for each in taken] == [[2 * letter] for letter in "abCdea"]
     assert made == calls
 
 
 def test_a_failed_turn_reaches_its_caller_and_blocks_nobody():
-    turns = Batcher(2)
+    batcher = Batcher(2)
     with pytest.raises(ZeroDivisionError):
-        turns.take("", lambda items: [1 / each for each in items], [0])
-    assert turns.take("", lambda items: [1 / each for each in items], [2]) == [0.5]
+        batcher.run("", lambda items: [1 / each for each in items], [0])
+    assert batcher.run("", lambda items: [1 / each for each in items], [2]) == [0.5]

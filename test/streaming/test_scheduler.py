@@ -14,7 +14,7 @@ TEXTURE = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8).repeat(
 
 class Scene:
     def __init__(self, tracking=True):
-        self.answers, self.errors, self.seen, self.occasions = [], [], [], []
+        self.answers, self.errors, self.seen, self.triggers = [], [], [], []
         self._results = queue.Queue()
         self.live = Scheduler(self._detect, self._answer, self.errors.append, tracking)
 
@@ -46,7 +46,7 @@ class Scene:
         return [number for number, _ in self.answers]
 
     def _detect(self, frame, trigger):
-        self.occasions.append(trigger)
+        self.triggers.append(trigger)
         self.seen.append(frame.image_rgb[0, 0, 0])
         if isinstance(result := self._results.get(), Exception):
             raise result
@@ -175,7 +175,7 @@ def test_a_change_wakes_the_networks_at_once(cause):
         scene.live.look_again()
     scene.show(16, place=int(cause == "a move"))
     scene.finish(16)
-    assert scene.occasions == ["new scene", "change"]
+    assert scene.triggers == ["new scene", "change"]
 
 
 def test_a_still_scene_is_looked_at_again_now_and_then():
@@ -185,7 +185,7 @@ def test_a_still_scene_is_looked_at_again_now_and_then():
         if scene.live._last_offered == 0:
             scene.show(15 + step, at=0.5 + 0.4 * step, place=0)
     until(lambda: scene.live.networks.finished == 2, 10)
-    assert scene.occasions == ["new scene", "time is up"]
+    assert scene.triggers == ["new scene", "periodic"]
     assert not scene.answers[-1][1]
 
 

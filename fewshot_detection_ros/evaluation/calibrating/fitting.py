@@ -38,7 +38,6 @@ def fit_calibrator(trials: Sequence[Trial]) -> Calibrator:
 
     def reported(truth: Boxes, found: Candidates, labels: Array) -> _Judged:
         distinct = found.distinct(looks)
-        distinct = distinct[distinct.real]
         matched = match_outside_crowds(truth, _ranked(distinct, labels))
         return _Judged(distinct, matched.hit, matched.hit | matched.false_alarm)
 

@@ -101,5 +101,5 @@ def run_trials(suite: Suite, networks: Networks, calibration: Calibration) -> It
 def _seen(frame: Frame, detector: Detector) -> tuple[Boxes, Candidates]:
     """Without pixels or features, of which a thousand pictures would fill the memory."""
     found = detector.candidates(frame.image_rgb)
-    found = replace(found, features=found.features.new_zeros(len(found.classes), 0))[found.real]
+    found = replace(found, features=found.features.new_zeros(len(found.classes), 0))
     return Boxes(frame.objects, frame.ignored), found.to(torch.device("cpu"))

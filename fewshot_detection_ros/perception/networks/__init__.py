@@ -18,7 +18,7 @@ from fewshot_detection_ros.perception.crops import SIDE, BoxedPicture, crop
 from fewshot_detection_ros.perception.features import Layout
 from fewshot_detection_ros.perception.networks.batcher import Batcher
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
-from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, filled_up, side_by_side
+from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, padded, side_by_side
 from fewshot_detection_ros.perception.networks.dinov2 import DinoV2
 from fewshot_detection_ros.perception.networks.hardware import gpu_fault
 from fewshot_detection_ros.perception.networks.interface import DetailNetwork, RegionNetwork
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 REGIONS = 200
 CROPS_AT_ONCE = 64
 CROPS_IN_STEPS_OF = 8
-CAMERAS = 4  # the largest batch that is replayed; a larger one keeps a GPU busy as it is
+LARGEST_GRAPH_BATCH = 4  # a larger batch keeps a GPU busy without a graph
 FEATURES_VERSION = 1  # raise it when features change meaning: memories then extract theirs again
 
 
@@ -51,8 +51,8 @@ class Networks:
         self.warnings: list[str] = []  # for as long as they are in use
         self.batch = 16 if device.type == "cuda" else 1
         self._batcher = Batcher(self.batch)
-        self.replayed_regions = CudaGraph(partial(regions_in, region, detail))
-        self.replayed_features = CudaGraph(partial(features_in, detail))
+        self.regions_graph = CudaGraph(partial(regions_in, region, detail))
+        self.crops_graph = CudaGraph(partial(features_in, detail))
 
     @classmethod
     def load(cls, settings: NetworkSettings) -> "Networks":
@@ -75,30 +75,31 @@ class Networks:
         """Pictures of one size. `batch` of them go in one pass, be they one caller's or several."""
         height, width = images_rgb[0].shape[:2]
         check_picture_size(width, height)
-        return list(self._batcher.take((height, width), self._describe, images_rgb))
+        return list(self._batcher.run((height, width), self._describe, images_rgb))
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:
         """(N, channels) unit vectors, each of what lies in one box and of nothing round it."""
         described = [torch.zeros(0, self._detail.crop_channels, device=self.device)]
         for start in range(0, len(boxed), CROPS_AT_ONCE):
             crops = [crop(*each) for each in boxed[start : start + CROPS_AT_ONCE]]
-            described += self._batcher.take("crops", self._describe_crops, [crops])
+            described += self._batcher.run("crops", self._describe_crops, [crops])
         return torch.cat(described)
 
     def _describe(self, images_rgb: list[Array]) -> list[Regions]:
         pictures = torch.from_numpy(np.stack(images_rgb)).to(self.device, non_blocking=True)
-        if len(pictures) > CAMERAS:
-            return regions_in(self._region, self._detail, pictures)
-        return self.replayed_regions(pictures)
+        if len(pictures) > LARGEST_GRAPH_BATCH:
+            return list(map(Regions, *regions_in(self._region, self._detail, pictures)))
+        return list(map(Regions, *self.regions_graph(pictures)))
 
     def _describe_crops(self, groups: list[list[BoxedPicture]]) -> tuple[Tensor, ...]:
         counts = [len(group) for group in groups]
         rows = CROPS_IN_STEPS_OF * ceil(sum(counts) / CROPS_IN_STEPS_OF)
         squares, boxes_xyxy = (
-            filled_up(torch.from_numpy(np.stack(each)).to(self.device, non_blocking=True), rows)
+            padded(torch.from_numpy(np.stack(each)).to(self.device, non_blocking=True), rows)
             for each in zip(*chain.from_iterable(groups), strict=True)
         )
-        return self.replayed_features(squares, boxes_xyxy)[: sum(counts)].split(counts)
+        (features,) = self.crops_graph(squares, boxes_xyxy)
+        return features[: sum(counts)].split(counts)
 
     def kinds(self, regions: Regions) -> Kinds:
         """What sort of thing each region is."""
@@ -112,8 +113,8 @@ class Networks:
 
 
 @torch.no_grad()
-def regions_in(region: RegionNetwork, detail: DetailNetwork, pictures: Tensor) -> list[Regions]:
-    """(B, height, width, 3) bytes on the device. Nothing in it waits for the host."""
+def regions_in(region: RegionNetwork, detail: DetailNetwork, pictures: Tensor) -> list[Tensor]:
+    """The columns of `Regions`, for each of (B, height, width, 3) pictures on the device."""
     height, width = pictures.shape[1:3]
     pixels = pictures.permute(0, 3, 1, 2) / 255
     proposals, maps = side_by_side(
@@ -124,11 +125,11 @@ def regions_in(region: RegionNetwork, detail: DetailNetwork, pictures: Tensor) -
     boxes_xyxy = proposals.boxes_xyxy.clone()
     boxes_xyxy[..., 0::2] *= width
     boxes_xyxy[..., 1::2] *= height
-    return list(map(Regions, boxes_xyxy, proposals.objectness, features))
+    return [boxes_xyxy, proposals.objectness, features]
 
 
 @torch.no_grad()
-def features_in(detail: DetailNetwork, squares: Tensor, boxes_xyxy: Tensor) -> Tensor:
-    """The same for crops, each with its object's box."""
+def features_in(detail: DetailNetwork, squares: Tensor, boxes_xyxy: Tensor) -> list[Tensor]:
+    """The features of square crops, each given with its object's box."""
     pixels = squares.permute(0, 3, 1, 2) / 255
-    return functional.normalize(detail.crops(pixels, boxes_xyxy / SIDE))
+    return [functional.normalize(detail.crops(pixels, boxes_xyxy / SIDE))]

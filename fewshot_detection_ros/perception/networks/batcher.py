@@ -18,8 +18,9 @@ class _Request:
 
 
 class Batcher:
-    """Two passes at once are no faster, and double the memory. A plain lock would let one thread
-    take it again and again. Here the first to come is served, along with those that can join it.
+    """Serves requests in the order of arrival, with later ones that fit in the same batch.
+
+    Two passes at once are no faster, and double the memory. A plain lock would not be fair.
     """
 
     def __init__(self, batch: int) -> None:
@@ -27,7 +28,7 @@ class Batcher:
         self._queue: list[_Request] = []
         self._changed = threading.Condition()
 
-    def take(
+    def run(
         self, kind: Hashable, work: Callable[[list[A]], Sequence[B]], items: Sequence[A]
     ) -> Sequence[B]:
         """A result for each item. Requests of one `kind` may be given to one call of `work`."""
@@ -37,7 +38,7 @@ class Batcher:
             with self._changed:
                 self._queue.append(own)
                 self._changed.wait_for(lambda: own.results.done() or self._queue[0] is own)
-                served = [] if own.results.done() else self._company(own)
+                served = [] if own.results.done() else self._batch_with(own)
             if served:
                 _serve(served, work)
         finally:
@@ -46,7 +47,7 @@ class Batcher:
                 self._changed.notify_all()
         return own.results.result()
 
-    def _company(self, first: _Request) -> list[_Request]:
+    def _batch_with(self, first: _Request) -> list[_Request]:
         served = [first]
         for each in self._queue[1:]:
             fits = sum(len(one.items) for one in (*served, each)) <= self._batch
