@@ -9,13 +9,14 @@ find_package(vision_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   action/Demonstrate.action
-  msg/LabelledBox.msg msg/LearnerStatus.msg msg/LessonFeedback.msg msg/Model.msg
+  msg/Change.msg msg/LabelledBox.msg msg/LearnerStatus.msg msg/LessonFeedback.msg msg/Model.msg
   msg/ObjectSummary.msg msg/Sighting.msg msg/TaughtFrame.msg msg/TaughtLesson.msg
   msg/TaughtObject.msg
-  srv/Correct.srv srv/Detect.srv srv/DropSighting.srv srv/Forget.srv srv/GetPicture.srv
-  srv/GetSighting.srv srv/Instruct.srv srv/ListFrames.srv srv/ListLessons.srv srv/ListObjects.srv
-  srv/ListSightings.srv srv/Locate.srv srv/Overview.srv srv/Pack.srv srv/Pick.srv srv/Rebox.srv
-  srv/Remove.srv srv/Rename.srv srv/Show.srv srv/Teach.srv
+  srv/Correct.srv srv/Detect.srv srv/DropSighting.srv srv/Edit.srv srv/Forget.srv srv/GetPicture.srv
+  srv/GetSighting.srv srv/Instruct.srv srv/ListChanges.srv srv/ListFrames.srv srv/ListLessons.srv
+  srv/ListObjects.srv srv/ListSightings.srv srv/Locate.srv srv/NameBox.srv srv/Overview.srv
+  srv/Pack.srv srv/Pick.srv srv/Rebox.srv srv/Remove.srv srv/Rename.srv srv/Show.srv srv/Teach.srv
+  srv/UndoChange.srv
   DEPENDENCIES sensor_msgs vision_msgs)
 
 install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME}

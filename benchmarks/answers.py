@@ -12,12 +12,13 @@ from unittest import mock
 from benchmarks.common import DATA, table
 from benchmarks.left_out import without
 from benchmarks.suites import SUITES, lesson_of, networks, suite
-from fewshot_detection_ros import ObjectDetector, api
+from fewshot_detection_ros import ObjectDetector
 from fewshot_detection_ros.core.boxes import iou
 from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.matching import MIN_IOU
 from fewshot_detection_ros.evaluation.tally import Tally
 from fewshot_detection_ros.memory.sightings import Sighting
+from fewshot_detection_ros.service import learner
 from fewshot_detection_ros.sources.frames import Frame
 
 ANSWERS, PICTURES = 10, 60
@@ -26,7 +27,7 @@ OFF_THE_OBJECT = 0.25  # IoU; between this and a hit, a teacher would drop the s
 
 def main() -> None:
     names = sys.argv[1:] or [name for name in SUITES if name not in ("voc2007", "foam_rgbd")]
-    with mock.patch.object(api, "shared_networks", return_value=networks()):
+    with mock.patch.object(learner, "shared_networks", return_value=networks()):
         table(
             f"Before and after {ANSWERS} answers",
             ["Suite", "Yes", "No", "Missed", "Wrong boxes", "Errors left (%)"],

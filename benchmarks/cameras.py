@@ -17,6 +17,7 @@ from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.nodes.conversions import image_message
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.streaming.frame_cache import FrameCache
 
@@ -75,7 +76,7 @@ def main() -> None:
     table("A pass over a tiled 1920×1080 picture", ["", "ms"], tiled_passes_ms())
     keep_dds_on_loopback()
     with scratch_learner() as learner:
-        version = learner.teach(learner.extract_all(frames(lesson_of("handheld")))).model_version
+        version = learner.apply(Teach(frames(lesson_of("handheld")))).model_version
         table(
             "Cameras on one `pipeline`",
             ["Cameras", "Frames answered", "With a box"],

@@ -40,7 +40,7 @@ def main() -> None:
     table(
         "Stereo against the true disparity",
         [
-            "DepthScene",
+            "Scene",
             "Pixels with depth",
             "Median error",
             "Of those, within 5%",

@@ -17,9 +17,10 @@ from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.settings import HeadSettings, NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
-from fewshot_detection_ros.training.learner import Learner
 
 OBJECTS = 10
 FRAMES = {"cpu": 3, "cuda": 100}  # of each object
@@ -61,7 +62,7 @@ def main() -> None:
 def teach(learner: Learner, labels: dict[int, str]) -> float:
     """The seconds that it takes. `labels` are by their picture's seed."""
     frames = [Frame(picture(seed), Detections.of(BOX_XYXY, [x])) for seed, x in labels.items()]
-    return seconds(learner.teach, learner.extract_all(frames))
+    return seconds(learner.apply, Teach(frames))
 
 
 if __name__ == "__main__":

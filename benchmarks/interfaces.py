@@ -97,7 +97,9 @@ def rows(memory, client, url):
             lambda: call(
                 Rename, "rename", **dict(zip(("old_label", "new_label"), names(), strict=True))
             ),
-            lambda: post("/api/rename", **dict(zip(("old", "new"), names(), strict=True))),
+            lambda: post(
+                "/api/edit", kind="rename", **dict(zip(("old", "new"), names(), strict=True))
+            ),
         ),
     )
 

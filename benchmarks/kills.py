@@ -28,9 +28,11 @@ from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.service.edits import Forget, Rename
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.teaching.editor import Editor
-from fewshot_detection_ros.training.learner import Learner
+from fewshot_detection_ros.training.views import extract
 
 LESSON_FRAMES = 4
 MOST_OBJECTS = 3
@@ -61,7 +63,6 @@ def stored_state(memory):
 def keep_changing(learner, random, log):
     """Logs the state that each change should leave, before it, and "done" after it."""
     version, frames = stored_state(learner.memory)
-    editor = Editor(learner.memory, lambda: learner)
     while True:
         version += 1
         label = f"object {version}"
@@ -70,18 +71,18 @@ def keep_changing(learner, random, log):
         kind = random.choice(kinds) if frames else "teach"
         if kind == "forget":
             del frames[known]
-            change, arguments = editor.forget, [known]
+            change = Forget(known, erase=True)
         elif kind == "rename":
             frames[label] = frames.pop(known)
-            change, arguments = editor.rename, [known, label]
+            change = Rename(known, label)
         else:
             label = known if kind == "more" else label
             seeds = random.integers(2**32, size=LESSON_FRAMES)
-            views = [learner.extract(staged_frame(label, seed)) for seed in seeds]
+            views = list(extract((staged_frame(label, seed) for seed in seeds), learner.networks))
             frames.setdefault(label, []).extend(fingerprint(view.jpeg) for view in views)
-            change, arguments = learner.teach, [views]
+            change = Teach(views)
         print(json.dumps([version, frames]), file=log, flush=True)
-        change(*arguments)
+        learner.apply(change)
         print('"done"', file=log, flush=True)
 
 
@@ -155,7 +156,7 @@ def main():
         regions, detail = write_checkpoints(Path(folder), tiny=True)
         networks = Networks.load(NetworkSettings("cpu", "fp32", str(regions), str(detail)))
         warm_up = Learner(Memory(Path(folder, "warm_up")), networks)
-        warm_up.teach([warm_up.extract(staged_frame("warm-up", 0))])  # so that no child has to
+        warm_up.apply(Teach([staged_frame("warm-up", 0)]))  # so that no child has to
         learner = Learner(Memory(Path(folder, "memory")), networks)
         verdicts = Counter(verdict(learner, kill_once(learner, seed)) for seed in range(kills))
         changes = learner.memory.history().version

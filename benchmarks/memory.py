@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from benchmarks.common import seconds, table
 from benchmarks.suites import frames, networks
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.training.learner import Learner
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 
 LESSONS = (  # all 640×480
     ("clutter/teach.json",),
@@ -27,7 +28,7 @@ def sizes(memory: Memory):
     learner = Learner(memory, networks())
     for names in LESSONS:
         for name in names:
-            learner.teach(learner.extract_all(replace(frame, jpeg=b"") for frame in frames(name)))
+            learner.apply(Teach(replace(frame, jpeg=b"") for frame in frames(name)))
         with memory.reading() as contents:
             stored = [frame for lesson in contents.history.lessons for frame in lesson.frames]
             pictures = sum(len(contents.jpeg(frame)) for frame in stored) / 1000

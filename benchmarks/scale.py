@@ -2,7 +2,6 @@
 
 import resource
 from collections.abc import Iterator
-from functools import partial
 from statistics import median
 
 import cv2
@@ -18,13 +17,15 @@ from fewshot_detection_ros.core.realtime import freeze_garbage_collection
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.demo.processes import keep_dds_on_loopback
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import REGIONS, Networks
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.service.edits import Remove, Undo
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.sharing import Merge
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
-from fewshot_detection_ros.training.learner import Learner
 
 PICTURE_RGB = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
 SIZES = (10, 50, 100, 500)  # objects, each from one lesson
@@ -52,8 +53,8 @@ def lesson(number: int, length: int, channels: int) -> Iterator[View]:
 
 
 def adding_s(learner: Learner, views: Iterator[View]) -> float:
-    taken = seconds(learner.teach, list(views))
-    learner.apply(edits.undo)
+    taken = seconds(learner.apply, Teach(list(views)))
+    learner.apply(Undo())
     return taken
 
 
@@ -72,14 +73,15 @@ def delivery_s(learner: Learner) -> float:
 
 def filled(learner: Learner, objects: int) -> None:
     channels = learner.networks.layout.channels
-    learner.merge((StoredLesson(), lesson(n, DEFAULT_FRAMES, channels)) for n in range(objects))
+    lessons = (lesson(n, DEFAULT_FRAMES, channels) for n in range(objects))
+    learner.apply(Merge((StoredLesson(), views) for views in lessons))
 
 
 def measure(networks: Networks, objects: int) -> list[object]:
     channels = networks.layout.channels
     with scratch_learner(on=networks) as learner:
         teaching = seconds(filled, learner, objects)
-        learner.apply(partial(edits.remove, lesson_id=1, number=None))  # to make room for one
+        learner.apply(Remove(1))  # to make room for one
         lessons = (
             lesson(objects + n, DEFAULT_FRAMES, channels) for n in range(3 if objects <= 100 else 1)
         )

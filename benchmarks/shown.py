@@ -15,11 +15,10 @@ from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.files import apply_all, lessons_in
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.videos import VideoWriter
-from fewshot_detection_ros.teaching.files import give, lessons_in
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.training.learner import Learner
 
 Detect = Callable[[Array], Detections]
 HEADER = ["Recording", "Stored boxes on the object", "Later frames: found", "Anything else named"]
@@ -46,7 +45,7 @@ def main() -> None:
 
 def teach_file(learner: Learner, path: Path, label: str) -> str:
     """As `fewshot teach PATH --label LABEL`."""
-    (outcome,) = give(lessons_in(str(path), BagTopics(), tuple, label), RequestHandler(learner))
+    (outcome,) = apply_all(lessons_in(str(path), BagTopics(), label), learner)
     return outcome.message
 
 

@@ -13,10 +13,8 @@ from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.core.settings import DetectionSettings
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.teaching.session import Request
 
 LARGER = 1.4
 
@@ -71,7 +69,7 @@ def _flat(frame: Frame) -> Frame:
 def _taught(*lessons: list[Frame]) -> Detector:
     with scratch_learner(settings=without("foam_rgbd")) as learner:
         for lesson in lessons:
-            RequestHandler(learner).carry_out(Request(Command("teach"), lesson))
+            learner.apply(Teach(lesson))
         return Detector(networks(), learner.model())
 
 

@@ -14,7 +14,9 @@ from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.perception.networks import Networks, runtime
 from fewshot_detection_ros.perception.networks.x86.library import libraries
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.training.views import extract
 
 PICTURES = 20
 
@@ -44,8 +46,8 @@ def main() -> None:
 def times(stock: Stock, lesson: Sequence[Frame], test: Sequence[Frame]) -> list[list[object]]:
     ours = runtimes()
     with scratch_learner(on=ours["int8"]) as learner:
-        views = list(learner.extract_all(lesson))
-        training = seconds(learner.teach, views)
+        views = list(extract(lesson, ours["int8"]))
+        training = seconds(learner.apply, Teach(views))
         model = learner.model()
     if len(built := libraries()) > 1:
         with mock.patch.object(runtime, "libraries", return_value={"avx2": built["avx2"]}):
@@ -63,7 +65,7 @@ def times(stock: Stock, lesson: Sequence[Frame], test: Sequence[Frame]) -> list[
                 for name, each in detectors.items()
             },
             "The first look alone, int8": seconds(ours["int8"], frame.image_rgb),
-            "`teach`, int8": seconds(learner.extract, frame) + training / len(lesson),
+            "`teach`, int8": seconds(list, extract([frame], ours["int8"])) + training / len(lesson),
         }
 
     turns = [turn(frame) for frame in thinned(test, PICTURES)]

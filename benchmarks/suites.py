@@ -17,9 +17,10 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.cached import CachedNetworks
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 INSTANCE_SETS = ("clutter", "cards", "icub", "handheld")
 OTHER_SCENES = ("boards", "atwork", "ycb_scenes", "tote", "bolts_1080p", "voc2007")
@@ -64,7 +65,7 @@ def taught(
     on: Networks | None = None,
 ) -> Model:
     with scratch_learner(head, settings, on) as learner:
-        learner.teach(learner.extract_all(lesson))
+        learner.apply(Teach(lesson))
         return learner.model()
 
 

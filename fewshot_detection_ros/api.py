@@ -1,5 +1,6 @@
 """`ObjectDetector`: teaching and detecting from Python. The command line is built on it."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -27,30 +28,44 @@ from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.memory import backups, jpeg
 from fewshot_detection_ros.memory.catalogue import LessonEntry
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.memory.edits import Outcome
-from fewshot_detection_ros.memory.sightings import Sighting, SightingQueue
+from fewshot_detection_ros.memory.sightings import Sighting
 from fewshot_detection_ros.perception.depth.maps import ReadDepth
-from fewshot_detection_ros.perception.shared import shared_networks, shared_segmenter
+from fewshot_detection_ros.perception.shared import shared_segmenter
+from fewshot_detection_ros.service import files
+from fewshot_detection_ros.service.change import Edit, Outcome, Progress
+from fewshot_detection_ros.service.edits import (
+    Forget,
+    Join,
+    Rebox,
+    Redo,
+    Remove,
+    Rename,
+    Retrain,
+    Undo,
+)
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.reader import MemoryReader
+from fewshot_detection_ros.service.sharing import Merge, Restore
+from fewshot_detection_ros.service.teach import Teach, answer_to
 from fewshot_detection_ros.sources.arrays import Picture, as_boxes, as_rgb, frames_of
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets import exports
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 from fewshot_detection_ros.sources.files import existing
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import read_picture
 from fewshot_detection_ros.streaming.sequence import FrameByFrame
-from fewshot_detection_ros.teaching import files
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.editor import Editor
+from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
-from fewshot_detection_ros.teaching.session import Request
 
 if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.detection.detector import Detector
     from fewshot_detection_ros.perception.networks.sam import Segmenter
-    from fewshot_detection_ros.training.learner import Learner
 
-Place = str | os.PathLike[str]
-Source = Place | Picture | Iterable[Picture]
+log = logging.getLogger(__name__)
+
+FilePath = str | os.PathLike[str]
+Source = FilePath | Picture | Iterable[Picture]
 
 
 class ObjectDetector:
@@ -67,9 +82,9 @@ class ObjectDetector:
 
     def __init__(
         self,
-        memory: Place = LearningSettings.memory,
+        memory: FilePath = LearningSettings.memory,
         *,
-        progress: Callable[[Iterable[Any]], Iterable[Any]] = iter,
+        progress: Progress = iter,
         on_change: Callable[[Outcome], None] = lambda _: None,
         **settings: Any,
     ) -> None:
@@ -77,21 +92,22 @@ class ObjectDetector:
         self._learning = LearningSettings.take_from(unread)
         self._networks = NetworkSettings.take_from(unread)
         self._masks = MaskSettings.take_from(unread)
-        self._head = HeadSettings.take_from(unread)
+        head = HeadSettings.take_from(unread)
         self._detection = DetectionSettings.take_from(unread)
         self._review = ReviewSettings.take_from(unread)
         self._tracking = TrackingSettings.take_from(unread)
-        self._reach = ReachSettings.take_from(unread)
+        reach = ReachSettings.take_from(unread)
         self._speech = SpeechSettings.take_from(unread)
         self._topics = BagTopics.take_from(unread)
         self._datasets = DatasetSettings.take_from(unread)
         if unread:
             raise FewshotError(f"there is no setting called {', '.join(map(repr, unread))}")
         self._memory = Memory(self._learning.memory)
-        self._queue = SightingQueue(self._learning.memory)
+        self._learner = Learner(self._memory, self._networks, self._learning.head, head, reach)
+        self._reader = MemoryReader(self._learner)
+        self._queue = self._learner.queue
         self._progress = progress
         self._on_change = on_change
-        self._editor = Editor(self._memory, lambda: self._learner)
         self._detector: tuple[str, Detector] | None = None  # with its memory's stamp
 
     def teach(
@@ -108,21 +124,13 @@ class ObjectDetector:
         """
         self.objects()  # a damaged memory is refused before any work
         if isinstance(source, str | os.PathLike) and boxes is None:
+            path = os.fspath(source)
             wake_word = self._speech.wake_word
-            return self._give(
-                files.lessons_in(
-                    os.fspath(source),
-                    self._topics,
-                    self.objects,
-                    label,
-                    frames,
-                    wake_word,
-                    self._datasets,
-                )
-            )
+            lessons = files.lessons_in(path, self._topics, label, frames, wake_word, self._datasets)
+            return self._apply(lessons)
         if label is None:
             raise FewshotError("give a label, to say what the pictures or the boxes show")
-        return self._show(source, Command("teach", clean_label(label)), boxes, frames)
+        return self._apply(Teach(self._frames(source, clean_label(label), boxes, frames)))
 
     def correct(
         self,
@@ -132,16 +140,15 @@ class ObjectDetector:
         frames: int = DEFAULT_FRAMES,
     ) -> Outcome:
         """Says "that is not the `label`" or, with no label, "none of these are mine"."""
-        if label is not None:
-            return self._show(source, Command("not", self._taught(label)), boxes, frames)
-        if boxes is not None:
+        if label is None and boxes is not None:
             raise FewshotError("boxes need a label, to say what they are not")
         self._check_taught()
-        return self._show(source, Command("none"), None, frames)
+        known = "" if label is None else self._memory.history().known(label)
+        return self._apply(Teach(self._frames(source, known, boxes, frames), correction=True))
 
     def detect(
         self,
-        image_rgb: Picture | Place,
+        image_rgb: Picture | FilePath,
         threshold: float | None = None,
         masks: bool = False,
         depth: ReadDepth | None = None,
@@ -157,7 +164,7 @@ class ObjectDetector:
         return self._segmenter.masked(image_rgb, found) if masks else found
 
     def explain(
-        self, image_rgb: Picture | Place, depth: ReadDepth | None = None
+        self, image_rgb: Picture | FilePath, depth: ReadDepth | None = None
     ) -> list[dict[str, Any]]:
         """Why each box passed or failed, as `fewshot detect --explain --json` gives it."""
         scored = self._examine(_read(image_rgb), self._detection, depth)
@@ -174,11 +181,11 @@ class ObjectDetector:
 
     def lessons(self) -> list[LessonEntry]:
         """Every lesson and correction, oldest first, as `fewshot lessons --json` gives them."""
-        return self._editor.lessons()
+        return self._reader.lessons()
 
     def show(self, label: str | None = None, lesson: int | None = None) -> Array:
         """An RGB contact sheet of what was learnt of an object, or in a lesson."""
-        return self._editor.show(label, lesson)
+        return self._reader.show(label, lesson)
 
     def sightings(self) -> list[Sighting]:
         """What detectors with `keep_doubtful` were unsure of, the most doubtful first."""
@@ -190,45 +197,41 @@ class ObjectDetector:
 
     def answer(self, sighting: Sighting, right: bool | None) -> Outcome | None:
         """A right sighting becomes a lesson, and a wrong one a correction. None only drops it."""
-        outcome = None
-        if right is not None:
-            command = Command("teach" if right else "not", self._taught(sighting.label))
-            outcome = self._show(self.picture_of(sighting), command, sighting.box_xyxy, 1)
+        outcome = None if right is None else self._apply(answer_to(self._queue, sighting.id, right))
         self._queue.remove(sighting.id)
         return outcome
 
     def forget(self, label: str) -> Outcome:
         """Erases an object and its frames, for good."""
-        return self._changed(self._editor.forget(self._taught(label)))
+        return self._edit(Forget(label, erase=True))
 
     def rename(self, old: str, new: str, merge: bool = False) -> Outcome:
         """With `merge`, the new label may be another object's, and the two become one."""
-        return self._changed(self._editor.rename(self._taught(old), new, merge))
+        is_join = merge and clean_label(new) in self.objects()
+        return self._edit(Join(old, new) if is_join else Rename(old, new))
 
     def remove(self, lesson: int, frame: int | None = None, erase: bool = False) -> Outcome:
         """Takes out a lesson or a correction, or one frame of it. `erase` leaves no undo."""
-        return self._changed(self._editor.remove(lesson, frame, erase))
+        return self._edit(Remove(lesson, frame, erase))
 
     def rebox(self, lesson: int, frame: int, box: ArrayLike, label: str | None = None) -> Outcome:
         """Changes the frame's only box, or else the one that the new box overlaps most."""
         if len(boxes_xyxy := as_boxes(box)) != 1:
             raise FewshotError("give one box, as (x1, y1, x2, y2)")
-        return self._changed(self._editor.rebox(lesson, frame, boxes_xyxy[0], label))
+        return self._edit(Rebox(lesson, frame, tuple(boxes_xyxy[0]), label))
 
-    def undo(self) -> Outcome:
-        """Takes back the last change."""
-        if not self._memory.history().version:
-            self._check_taught()  # it names the folder, which may be the wrong one
-        return self._changed(self._editor.undo())
+    def undo(self, change: Outcome | None = None) -> Outcome:
+        """Takes back the last change. If a `change` is given, it is that one or none."""
+        return self._edit(Undo(None if change is None else change.model_version))
 
     def redo(self) -> Outcome:
-        return self._changed(self._editor.redo())
+        return self._edit(Redo())
 
-    def merge(self, other: Place) -> Outcome:
+    def merge(self, other: FilePath) -> Outcome:
         """Adds the lessons of another memory, or of a backup."""
-        return self._changed(self._editor.merge(Memory.at(os.fspath(other))))
+        return self._apply(Merge(Memory.at(os.fspath(other))))
 
-    def export(self, folder: Place, format: str = "coco", masks: bool = False) -> Outcome:  # noqa: A002
+    def export(self, folder: FilePath, format: str = "coco", masks: bool = False) -> Outcome:  # noqa: A002
         """Writes the pictures and boxes into an empty folder, as "coco" or "yolo".
 
         With `masks`, each box that was taught without one gets one.
@@ -240,24 +243,17 @@ class ObjectDetector:
             message = f"Wrote {counted(pictures, 'picture')} to {os.fspath(folder)}."
             return Outcome(message, contents.history.version)
 
-    def backup(self, file: Place) -> Outcome:
-        return backups.backup(self._memory, Path(file).expanduser())
+    def backup(self, file: FilePath) -> Outcome:
+        path = Path(file).expanduser()
+        history = backups.backup(self._memory, path)
+        return Outcome(f"Backed up {history.summary} to {path}.", history.version)
 
-    def restore(self, file: Place) -> Outcome:
-        return self._changed(backups.restore(self._memory, Memory.at(os.fspath(file))))
+    def restore(self, file: FilePath) -> Outcome:
+        return self._apply(Restore(Memory.at(os.fspath(file))))
 
     def retrain(self) -> Outcome:
         """Trains again from the stored frames, with this detector's head and networks."""
-        self._check_taught()
-        return self._changed(self._learner.retrain())
-
-    @cached_property
-    def _learner(self) -> "Learner":
-        """It takes seconds to make, so each method checks its input first."""
-        from fewshot_detection_ros.training.learner import Learner
-
-        networks = shared_networks(self._networks)
-        return Learner(self._memory, networks, self._learning.head, self._head)
+        return self._edit(Retrain())
 
     @cached_property
     def _segmenter(self) -> "Segmenter":
@@ -270,7 +266,11 @@ class ObjectDetector:
         if untaught := detection.untaught(detector.model.labels):
             raise FewshotError(untaught)
         scored = detector.examine(image_rgb, depth)
-        self._queue.offer(image_rgb, scored.detections, scored.features, self._review.keep_doubtful)
+        most = self._review.keep_doubtful
+        try:
+            self._queue.offer(image_rgb, scored.detections, scored.features, most)
+        except FewshotError as error:  # a full disk must not stop detection
+            log.warning("%s", error)
         return scored
 
     def _current_detector(self) -> "Detector":
@@ -283,34 +283,34 @@ class ObjectDetector:
             self._detector = stamp, Detector(self._learner.networks, self._learner.model())
         return self._detector[1]
 
-    def _show(
-        self, source: Source, command: Command, boxes: ArrayLike | None, frames: int
-    ) -> Outcome:
+    def _frames(
+        self, source: Source, label: str, boxes: ArrayLike | None, frames: int
+    ) -> Iterable[Frame] | Lesson:
+        """What a lesson or a correction is shown. With no label, nothing in it is boxed."""
         if not isinstance(source, str | os.PathLike):
-            return self._give(Request(command, frames_of(source, command.label, boxes)))
+            return frames_of(source, label, boxes)
         path = os.fspath(source)
-        if command.kind == "none":
-            return self._give(Request(command, files.scenery(path, self._topics, frames)))
+        if not label:
+            return files.scenery(path, self._topics, frames)
         first_box = None if boxes is None else as_boxes(boxes).ravel().tolist()
         if first_box is not None and len(first_box) != 4:
             raise FewshotError(f"{path}: give one box, for its first picture")
-        return self._give(files.shown(path, self._topics, command, first_box, frames))
+        return files.shown(path, self._topics, label, first_box, frames)
 
-    def _give(self, lessons: files.Lessons) -> Outcome:
+    def _edit(self, edit: Edit) -> Outcome:
+        if not self._memory.history().version:
+            self._check_taught()  # it names the folder, which may be the wrong one
+        return self._apply(edit)
+
+    def _apply(self, change: files.Lessons) -> Outcome:
         """A bag may make several changes. Then the outcome is the last, with all their messages."""
-        from fewshot_detection_ros.teaching.handler import RequestHandler
-
-        handler = RequestHandler(self._learner, self._reach, self._progress)
         messages = []
         frames_used = 0
-        for outcome in map(self._changed, files.give(lessons, handler)):
+        for outcome in files.apply_all(change, self._learner, self._progress):
+            self._on_change(outcome)
             messages.append(outcome.message)
             frames_used += outcome.frames_used
         return replace(outcome, message="\n".join(messages), frames_used=frames_used)
-
-    def _changed(self, outcome: Outcome) -> Outcome:
-        self._on_change(outcome)
-        return outcome
 
     def _check_taught(self) -> None:
         if not self.objects():
@@ -318,12 +318,8 @@ class ObjectDetector:
                 f"nothing has been taught yet in {self._learning.memory}; start with `teach`"
             )
 
-    def _taught(self, text: str) -> str:
-        self._check_taught()
-        return self._memory.history().known(text)
 
-
-def _read(picture: Picture | Place) -> Array:
+def _read(picture: Picture | FilePath) -> Array:
     if isinstance(picture, str | os.PathLike):
         return read_picture(existing(os.fspath(picture)))
     return as_rgb(picture)

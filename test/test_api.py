@@ -16,6 +16,7 @@ from fewshot_detection_ros.sources.pictures import write_picture
 
 PROPS = {prop.label: prop for prop in photographs.taught_props()}
 PICTURE, BOX = np.zeros((60, 80, 3), np.uint8), [10, 10, 40, 40]
+PICTURE[10:40, 10:40] = 200
 
 
 def view(frame, *labels):

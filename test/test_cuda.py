@@ -1,7 +1,9 @@
 """Teaching and detecting on a GPU. The networks have random weights, so nothing is downloaded."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 import pytest
@@ -19,8 +21,10 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.cuda_graph import WARMUP_CALLS, CudaGraph
 from fewshot_detection_ros.perception.networks.sam import Segmenter
+from fewshot_detection_ros.service.edits import Retrain
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
@@ -70,22 +74,54 @@ def test_a_stream_is_replayed_and_detected_as_on_the_cpu(tiny_settings, calibrat
     )
     learner = Learner(Memory(tmp_path), gpu, head, HeadSettings(calibration=calibrated))
     teach(learner, lesson("mug") + lesson("ball"))
-    learner.correct([learner.extract(Frame(picture(0, book=3)))])
+    learner.apply(Teach([Frame(picture(0, book=3))], correction=True))
     exact, ours = (Detector(networks, learner.model()) for networks in (cpu, gpu))
     for seed in range(12):
         image = picture(seed, mug=seed, book=20)
         found, expected = (each.detect(image, threshold=0) for each in (ours, exact))
         np.testing.assert_allclose(found.scores[:5], expected.scores[:5], atol=0.01)
-    for step in (gpu.replayed_regions, gpu.replayed_features, ours.first_look, ours.second_look):
-        assert step.recordings
-        assert all(step.recordings.values())
+    for step in (gpu.regions_graph, gpu.crops_graph):
+        assert step.captures
+        assert all(step.captures.values())
 
 
-def test_a_function_that_cannot_be_recorded_is_run_as_it_is():
-    scaled = CudaGraph(lambda x: x * x.sum().item())
-    results = [scaled(torch.full((2,), n, device="cuda")).tolist() for n in range(WARMUP_CALLS + 2)]
-    assert results == [[2 * n * n] * 2 for n in range(WARMUP_CALLS + 2)]
-    assert list(scaled.recordings.values()) == [None]
+def test_a_function_that_cannot_be_captured_is_run_as_it_is():
+    scaled = CudaGraph(lambda x: [x * x.sum().item()])
+    calls = range(WARMUP_CALLS + 2)
+    results = [scaled(torch.full((2,), n, device="cuda"))[0].tolist() for n in calls]
+    assert results == [[2 * n * n] * 2 for n in calls]
+    assert list(scaled.captures.values()) == [None]
+
+
+def test_the_model_is_replaced_while_two_cameras_detect(tiny_settings, calibrated, tmp_path):
+    def watch(image):
+        results = []
+        while not finished.is_set() or len(results) < 2 * WARMUP_CALLS:
+            results.append(in_use[0].detect(image, threshold=0).scores[:5])
+        return results
+
+    settings = replace(tiny_settings, device="cuda", precision="fp32")
+    learner = Learner(Memory(tmp_path), settings, settings=HeadSettings(calibration=calibrated))
+    teach(learner, lesson("mug") + lesson("ball"))
+    model = learner.model()
+    on_the_cpu = Detector(Networks.load(replace(settings, device="cpu")), model)
+    images = [picture(1, mug=3), picture(2, ball=9).repeat(2, axis=0).repeat(2, axis=1)]
+    in_use, finished = [Detector(learner.networks, model)], Event()
+    with ThreadPoolExecutor(2) as cameras:
+        watching = [cameras.submit(watch, image) for image in images]
+        try:
+            for _ in range(20):
+                learner.apply(Retrain())
+                in_use[0] = Detector(learner.networks, model)
+                gc.collect()
+                torch.cuda.empty_cache()  # a workspace that was freed would now be gone
+        finally:
+            finished.set()
+    for image, camera in zip(images, watching, strict=True):
+        expected = on_the_cpu.detect(image, threshold=0).scores[:5]
+        for scores in camera.result():
+            np.testing.assert_allclose(scores, expected, atol=0.01)
+    assert all(learner.networks.regions_graph.captures.values())
 
 
 def test_detecting_goes_on_while_another_thread_teaches(tiny_settings, tmp_path):

@@ -114,8 +114,7 @@ class Browsers:
         with self._lock:
             changes: dict[str, Any] = {"learner": asdict(status)}
             if status.message:
-                news = {"success": status.success, "message": status.message}
-                changes["news"] = {**news, "number": next(self._numbers)}
+                changes["news"] = {**asdict(status), "number": next(self._numbers)}
             if status.state == "idle":
                 self._views = {}
                 changes["lesson"] = None

@@ -22,7 +22,6 @@ from fewshot_detection_ros.sources.files import existing
 from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, is_video
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
 from fewshot_detection_ros.teaching.clocks import Event
-from fewshot_detection_ros.teaching.recorded import deliver
 from fewshot_detection_ros.teaching.session import Session
 
 LONGEST_GAP_S = 1.0  # a pause in a recording is cut to this
@@ -33,13 +32,11 @@ class FrameSink:
     """Where a camera's frames go. A frame's header is its own JPEG, if it has one."""
 
     session: Session
-    turn: threading.Lock  # a session is for one thread at a time
     on_frame: Callable[[CameraFrame], None]
     on_error: Callable[[Exception], None]
 
     def add(self, stamp_ns: int, image_rgb: Array, jpeg: bytes = b"") -> None:
-        with self.turn:
-            self.session.add_picture(stamp_ns, image_rgb)
+        self.session.add_picture(stamp_ns, image_rgb)
         self.on_frame(CameraFrame(jpeg, image_rgb, time.monotonic()))
 
 
@@ -139,9 +136,8 @@ def _bag(path: Path, camera: RecordedCamera, sink: FrameSink) -> Iterator[Event]
     white = encodings.WhiteLevel()
 
     def add(role: str, message: Any) -> None:
-        with sink.turn:
-            for depth in deliver(sink.session, camera.rig, role, message):
-                depths.add(depth)
+        for depth in sink.session.add_recorded(camera.rig, role, message):
+            depths.add(depth)
         if role == "image":
             image_rgb = encodings.image_rgb(message, white)
             read_depth = partial(depths.at, messages.stamp_ns(message.header))

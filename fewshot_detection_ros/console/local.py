@@ -3,16 +3,15 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import cast
 
 from fewshot_detection_ros.console.browsers import Browsers
 from fewshot_detection_ros.console.cameras import CameraSource, FrameSink
 from fewshot_detection_ros.console.hearing import Hearing
 from fewshot_detection_ros.console.pictures import Shot
-from fewshot_detection_ros.console.robot import MemoryReader, Report, Subscriptions
+from fewshot_detection_ros.console.robot import Report, Subscriptions
 from fewshot_detection_ros.console.routes import console_app
 from fewshot_detection_ros.console.server import Server
 from fewshot_detection_ros.core.boxes import Array, Detections
@@ -29,140 +28,135 @@ from fewshot_detection_ros.core.settings import (
 )
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.memory.edits import Outcome
-from fewshot_detection_ros.memory.sightings import SightingQueue
-from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.service.change import Change
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.live import LiveLearner
+from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.streaming.live import DetectOptions, LiveDetector
 from fewshot_detection_ros.streaming.masking import LazyMasks
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
 from fewshot_detection_ros.teaching.clocks import Clock
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.feedback import Status
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.teaching.session import Request, Session
-from fewshot_detection_ros.teaching.worker import Worker
-from fewshot_detection_ros.training.learner import Learner
+from fewshot_detection_ros.teaching.feedback import Feedback, Status
+from fewshot_detection_ros.teaching.session import Session
 
 log = logging.getLogger(__name__)
 
-REMEMBERED_S = 10.0  # how long an error shows
+ERROR_SHOWN_S = 10.0
 
 
 class LocalRobot:
+    """The console's `Robot`. Any thread may call it: `_lock` guards all that it changes."""
+
     def __init__(
         self,
         browsers: Browsers,
         camera: CameraSource,
         learner: Learner,
-        reach: ReachSettings,
         masks: LazyMasks,
         options: DetectOptions,
     ) -> None:
+        self.memory = MemoryReader(learner)
+        self.queue = learner.queue
         self._browsers = browsers
         self._camera = camera
+        self._lock = threading.Lock()
         self._options = options
         self._wanted = Subscriptions()
         self._rates = Rates()
-        self._turn = threading.Lock()
-        self._error = ""
-        self._error_at = -REMEMBERED_S
-        handler = RequestHandler(learner, reach, on_feedback=browsers.on_feedback)
-        self.memory = handler.editor
-        self.queue = SightingQueue(learner.memory.folder)
-        self._live = LiveDetector(
-            learner.networks, masks, self.queue, lambda: self._options, self._answer, self._complain
+        self._error = "", -ERROR_SHOWN_S  # with its time
+        self._detector = LiveDetector(
+            learner.networks, masks, self.queue, lambda: self._options, self._answer, self.complain
         )
-        self._session = Session(Clock(), learner.memory.objects, colour_alone=camera.colour_alone)
-        self._worker = Worker(handler, self._session, self._live.use, self._on_status, _explain)
-        camera.start(FrameSink(self._session, self._turn, self._on_frame, self._complain))
+        self._learner = LiveLearner(learner, Session(Clock(), camera.colour_alone), self)
+        camera.start(FrameSink(self._learner.session, self._on_frame, self.complain))
 
     def dismiss(self) -> None:
         """A lesson that is not yet training stores nothing, and its teacher is told."""
-        with self._turn:
-            self._worker.dismiss("the console is stopping")
+        self._learner.dismiss("the console is stopping")
 
     def close(self) -> None:
         self.dismiss()
         self._camera.close()
-        self._worker.close()
-        self._live.close()
+        self._learner.close()
+        self._detector.close()
 
     def provide(self, wanted: Subscriptions) -> None:
-        self._wanted = wanted
-        self._options = replace(self._options, masks=wanted.masks)
+        with self._lock:
+            self._wanted = wanted
+            self._options = replace(self._options, masks=wanted.masks)
         self._run_camera()
 
     def report(self) -> Report:
-        self._worker.catch_up(self._complain)
-        is_recent = time.monotonic() < self._error_at + REMEMBERED_S
-        return Report(
-            threshold=self._options.detection.threshold,
-            keep_doubtful=self._options.keep_doubtful,
-            values={**self._rates.since_last(self._live.counts()), **self._live.values()},
-            warnings=self._live.problems() + ([self._error] if is_recent else []),
-        )
+        self._learner.catch_up()
+        error, failed_at = self._error
+        errors = [error] if time.monotonic() < failed_at + ERROR_SHOWN_S else []
+        with self._lock:
+            return Report(
+                threshold=self._options.detection.threshold,
+                keep_doubtful=self._options.keep_doubtful,
+                values={
+                    **self._rates.since_last(self._detector.counts()),
+                    **self._detector.values(),
+                },
+                warnings=self._detector.problems() + errors,
+            )
 
     def adjust(self, name: str, value: float) -> None:
-        if name == "threshold":
-            detection = replace(self._options.detection, threshold=value)
-            self._options = replace(self._options, detection=detection)
-        else:
-            self._options = replace(self._options, keep_doubtful=int(value))
+        with self._lock:
+            if name == "threshold":
+                detection = replace(self._options.detection, threshold=value)
+                self._options = replace(self._options, detection=detection)
+            else:
+                self._options = replace(self._options, keep_doubtful=int(value))
 
     def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array:
-        return pick(self._live.networks, image_rgb, point_xy)
+        return pick(self._detector.networks, image_rgb, point_xy)
 
-    def demonstrate(self, label: str, first_box: Array | None) -> None:
-        command = Command("teach", label)
-        with self._turn:
-            lesson = self._session.begin(command, first_box=first_box)
-            done = self._worker.submit(Request(command, lesson))
-        done.result()
+    def teach(self, label: str) -> None:
+        _, outcome = self._learner.watch(label)
+        outcome.result()
 
     def instruct(self, sentence: str) -> None:
-        with self._turn:
-            self._worker.instruct(sentence, self._say_where)
+        self._learner.hear(sentence, called=True)
 
-    def carry_out(self, command: Command, frame: Frame | None = None) -> None:
-        self._worker.submit(Request(command, [frame] if frame else ())).result()
+    def apply(self, change: Change) -> None:
+        self._learner.submit(change).result()
 
-    def change(self, edit: Callable[[MemoryReader], object]) -> None:
-        self._worker.queue(lambda: cast(Outcome, edit(self.memory))).result()
+    def on_model(self, model: Model) -> None:
+        self._detector.use(model)
 
-    def _on_status(self, status: Status) -> None:
+    def on_status(self, status: Status) -> None:
         self._browsers.on_status(status)
         self._run_camera()
         if status.message:
             log.info("%s", status.message)
 
+    def on_feedback(self, feedback: Feedback) -> None:
+        self._browsers.on_feedback(feedback)
+
+    def on_question(self, label: str) -> None:
+        """With no robot there is no place to name, only what the picture shows."""
+        in_view = label in self._detector.latest.labels
+        self._learner.say(in_view, f"{named([label])} is {'' if in_view else 'not '}in view.")
+
+    def explain(self, error: BaseException) -> str:
+        return explained(error, log.error)
+
+    def complain(self, error: Exception) -> None:
+        self._error = self.explain(error), time.monotonic()
+
     def _run_camera(self) -> None:
-        self._camera.run(self._browsers.state["filming_wanted"])
+        with self._lock:
+            self._camera.run(self._browsers.state["filming_wanted"])
 
     def _on_frame(self, frame: CameraFrame) -> None:
         if self._wanted.detections:
-            self._live.add(frame)
-        self._browsers.show(_shot(frame, Detections.empty()), answered=False)
+            self._detector.add(frame)
+        self._answer(frame, Detections.empty(), answered=False)
 
-    def _answer(self, frame: CameraFrame, found: Detections) -> None:
-        self._browsers.show(_shot(frame, found), answered=True)
-
-    def _say_where(self, label: str) -> None:
-        """With no robot there is no place to name, only what the picture shows."""
-        in_view = label in self._live.latest.labels
-        self._worker.say(in_view, f"{named([label])} is {'' if in_view else 'not '}in view.")
-
-    def _complain(self, error: Exception) -> None:
-        self._error = _explain(error)
-        self._error_at = time.monotonic()
-
-
-def _shot(frame: CameraFrame, found: Detections) -> Shot:
-    return Shot(lambda: frame.image_rgb, found, frame.header)
-
-
-def _explain(error: Exception) -> str:
-    return explained(error, log.error)
+    def _answer(self, frame: CameraFrame, found: Detections, answered: bool = True) -> None:
+        self._browsers.show(Shot(lambda: frame.image_rgb, found, frame.header), answered)
 
 
 @contextmanager
@@ -176,10 +170,10 @@ def standalone(
     detection: DetectionSettings,
     review: ReviewSettings,
 ) -> Iterator[None]:
-    learner = Learner(Memory(learning.memory), shared_networks(networks), learning.head)
+    learner = Learner(Memory(learning.memory), networks, learning.head, reach=reach)
     browsers = Browsers()
     options = DetectOptions(detection, review.keep_doubtful, masks=False)
-    robot = LocalRobot(browsers, camera, learner, reach, LazyMasks(masking, networks), options)
+    robot = LocalRobot(browsers, camera, learner, LazyMasks(masking, networks), options)
     hearing = Hearing(server.settings.speech_network, networks.device)
     with closing(robot), server.serving(console_app(robot, browsers, hearing, camera.upload)):
         try:

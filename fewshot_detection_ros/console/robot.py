@@ -1,21 +1,17 @@
-"""`Robot`: all that the console needs of a learner and a detector, near or far."""
+"""`Robot`: all that the console needs of a learner and a detector, with or without ROS."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO, Protocol
 
-from numpy.typing import ArrayLike
-
 from fewshot_detection_ros.core.boxes import Array
-from fewshot_detection_ros.memory.catalogue import FrameEntry, LessonEntry, Overview
-from fewshot_detection_ros.memory.sightings import Sighting
-from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.teaching.commands import Command
+from fewshot_detection_ros.memory.catalogue import ChangeEntry, FrameEntry, LessonEntry, Overview
+from fewshot_detection_ros.service.change import Edit
+from fewshot_detection_ros.service.teach import NameBox, Queue
 
 
 @dataclass(frozen=True)
 class Subscriptions:
-    """What the open browsers have a use for. The robot need make nothing else."""
+    """The streams that the open browsers need. The robot makes no others."""
 
     reports: bool = False
     pictures: bool = False
@@ -25,7 +21,7 @@ class Subscriptions:
 
 @dataclass(frozen=True)
 class Report:
-    """How the robot is, now."""
+    """The robot's present health and settings."""
 
     has_learner: bool = True
     has_detector: bool = True
@@ -36,25 +32,15 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-class MemoryReader(Protocol):
-    """As `Editor` has them."""
+class Reader(Protocol):
+    """A `MemoryReader`, in this process or in a learner node."""
 
     def overview(self) -> Overview: ...
+    def changes(self) -> dict[str, list[ChangeEntry]]: ...
     def lessons(self) -> list[LessonEntry]: ...
     def frames(self, lesson_id: int) -> list[FrameEntry]: ...
     def picture(self, name: str) -> bytes: ...
     def pack(self, format_name: str) -> IO[bytes]: ...
-    def rename(self, old: str, new: str, merge: bool) -> object: ...
-    def remove(self, lesson_id: int, frame: int | None) -> object: ...
-    def rebox(self, lesson_id: int, frame: int, box_xyxy: ArrayLike, *, which: int) -> object: ...
-
-
-class Queue(Protocol):
-    """As `SightingQueue` has them."""
-
-    def sightings(self) -> list[Sighting]: ...
-    def jpeg(self, sighting_id: int) -> bytes: ...
-    def remove(self, sighting_id: int) -> None: ...
 
 
 class Robot(Protocol):
@@ -64,12 +50,12 @@ class Robot(Protocol):
     """
 
     @property
-    def memory(self) -> MemoryReader: ...
+    def memory(self) -> Reader: ...
     @property
     def queue(self) -> Queue: ...
 
     def provide(self, wanted: Subscriptions) -> None:
-        """This one returns at once."""
+        """Starts and stops the streams. It returns at once."""
 
     def report(self) -> Report:
         """Called every second, while a browser is open."""
@@ -79,14 +65,10 @@ class Robot(Protocol):
 
     def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array: ...
 
-    def demonstrate(self, label: str, first_box: Array | None) -> None:
+    def teach(self, label: str) -> None:
         """A lesson from the camera."""
 
     def instruct(self, sentence: str) -> None:
-        """Returns once it is understood."""
+        """Returns once the sentence is understood."""
 
-    def carry_out(self, command: Command, frame: Frame | None = None) -> None:
-        """A "teach" or "not" of the frame's one box, or a "forget", "undo" or "redo"."""
-
-    def change(self, edit: Callable[[MemoryReader], object]) -> None:
-        """Edits the memory, in turn with the lessons."""
+    def apply(self, change: Edit | NameBox) -> None: ...

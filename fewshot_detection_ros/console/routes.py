@@ -22,6 +22,7 @@ from fewshot_detection_ros.console.pictures import thumbnail
 from fewshot_detection_ros.console.robot import Robot
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
+from fewshot_detection_ros.service.edits import from_json
 
 PAGE = Path(__file__).resolve().parent / "page"
 
@@ -45,6 +46,10 @@ def console_app(
             return PlainTextResponse("There is no such action.", 404)
         arguments = _ARGUMENTS.validate_json(await request.body())
         return JSONResponse(await run_in_threadpool(partial(method, actions, **arguments)))
+
+    async def edit(request: Request) -> Response:
+        await run_in_threadpool(robot.apply, from_json(await request.body()))
+        return JSONResponse(None)
 
     async def hear(request: Request) -> Response:
         overview = await run_in_threadpool(robot.memory.overview)
@@ -70,6 +75,7 @@ def console_app(
 
     routes = [
         WebSocketRoute("/live", LiveLink(browsers, actions.refresh, on_upload).serve),
+        Route("/api/edit", edit, methods=["POST"]),
         Route("/api/{name}", act, methods=["POST"]),
         Route("/hear", hear, methods=["POST"]),
         Route("/download/{format}", download, methods=["POST"]),

@@ -9,7 +9,6 @@ import fewshot_detection_ros
 from fewshot_detection_ros.core.errors import FewshotError, first_line
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.doctor import Finding
-from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 
 LIBRARIES = ("numpy", "torch", "cv2", "transformers", "onnxruntime", "sklearn")
@@ -87,6 +86,6 @@ def networks(settings: NetworkSettings) -> Iterator[Finding]:
 
 def memory(folder: str) -> Iterator[Finding]:
     try:
-        yield Finding("ok", "memory", f"{edits.summary(Memory(folder).history())}, in {folder}")
+        yield Finding("ok", "memory", f"{Memory(folder).history().summary}, in {folder}")
     except FewshotError as error:
         yield Finding("fault", "memory", str(error))

@@ -35,13 +35,12 @@ from fewshot_detection_ros.perception.depth.maps import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.ahead import ReadAhead
 from fewshot_detection_ros.perception.shared import shared_segmenter
+from fewshot_detection_ros.service.files import Lessons, apply_all, lessons_in, truth_in
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.streaming.sequence import FrameByFrame
-from fewshot_detection_ros.teaching.files import Lessons, give, lessons_in, truth_in
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.training.learner import Learner
 
 Progress = Callable[[Iterable[Frame], str], Iterable[Frame]]
 
@@ -80,7 +79,7 @@ def evaluate(
     else:
         with TemporaryDirectory(prefix="fewshot_") as scratch:
             memory = Memory(scratch)
-            lessons = lessons_in(teach, topics, memory.objects, label, datasets=datasets)
+            lessons = lessons_in(teach, topics, label, datasets=datasets)
             networks = _loaded(networks)
             learner = Learner(memory, networks, learning.head, head_settings)
             started_s = perf_counter()
@@ -146,7 +145,7 @@ def _teach(learner: Learner, lessons: Lessons, progress: Progress) -> list[bytes
             shown.append(_fingerprint(frame))
             yield frame
 
-    for outcome in give(lessons, RequestHandler(learner, progress=noted)):
+    for outcome in apply_all(lessons, learner, noted):
         log.info("%s", outcome.message)
     return shown
 

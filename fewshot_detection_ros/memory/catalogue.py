@@ -38,6 +38,11 @@ class ObjectEntry(TypedDict):
     confused_with: list[str]
 
 
+class ChangeEntry(TypedDict):
+    model_version: int
+    description: str
+
+
 class Overview(TypedDict):
     objects: list[ObjectEntry]
     undo: str  # the change that it would take back, if any
@@ -61,11 +66,10 @@ def overview(history: History, usage: Usage) -> Overview:
             confused_with=history.model.confused_with(label) if history.model else [],
         )
 
-    present, *undone = history.states[history.position :]
     return Overview(
         objects=list(map(summary, sorted(views))),
-        undo=present.change if history.position else "",
-        redo=undone[0].change if undone else "",
+        undo=history.undoable[0].change if history.undoable else "",
+        redo=history.redoable[0].change if history.redoable else "",
     )
 
 

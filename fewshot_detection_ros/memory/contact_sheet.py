@@ -20,8 +20,8 @@ from fewshot_detection_ros.memory.contents import Contents
 from fewshot_detection_ros.memory.history import Usage
 from fewshot_detection_ros.memory.lessons import StoredFrame, StoredLesson
 
-COLUMNS = 8  # the last three in pixels
-SIDE = 160
+COLUMNS = 8
+SIDE = 160  # pixels, as are the next two
 LINE = 22
 GAP = 6
 WIDTH = COLUMNS * (SIDE + GAP) + GAP

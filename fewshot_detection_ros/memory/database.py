@@ -1,5 +1,6 @@
 """The memory: one SQLite file that keeps the lessons. Every change is one transaction."""
 
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -18,6 +19,10 @@ NEW = 0  # the format of a file with nothing in it
 WRITER_WAIT_S = 600
 READER_WAIT_MS = 1000  # for readers to let go of the write-ahead log, before it is emptied
 WAL_ATTEMPTS = 50
+
+_BAD_SCHEMA = re.compile(
+    "no such (table|column)|ON CONFLICT|values were supplied|file format|UTF-8"
+)
 
 
 class Memory:
@@ -68,13 +73,14 @@ class Memory:
             )
         return copy
 
-    def set_aside(self) -> Path:
-        """Moves the file and its log into a new folder, which leaves an empty memory."""
+    def replace_with(self, other: "Memory") -> Path:
+        """Takes a finished file in place of this one, which moves with its log to a new folder."""
         with self._explained():
             folder = Path(tempfile.mkdtemp(prefix="damaged_", dir=self.folder))
             for suffix in ("-wal", "-shm", ""):
                 with suppress(FileNotFoundError):
                     Path(f"{self.path}{suffix}").rename(folder / f"{self.path.name}{suffix}")
+            other.path.rename(self.path)
         return folder
 
     @contextmanager
@@ -95,11 +101,8 @@ class Memory:
                 yield Contents(empty, self.path)
 
     @contextmanager
-    def changing(self, shared: bool = True) -> Iterator[Contents]:
-        """All that is done in the block is stored if it ends well, and none of it otherwise.
-
-        So is the migration of an earlier format. A file that is not `shared` needs no log.
-        """
+    def changing(self) -> Iterator[Contents]:
+        """One transaction, which also migrates an earlier format. An error stores nothing."""
         with self._explained():
             self.folder.mkdir(parents=True, exist_ok=True)
             with self._connect(self.path) as database:
@@ -107,7 +110,7 @@ class Memory:
                 self._check_pages(database)
                 if version == NEW:
                     database.execute("PRAGMA auto_vacuum = FULL")
-                if shared:
+                if self.path.name == FILE_NAME:  # a backup is one file, with no log
                     _use_write_ahead_log(database)
                 _begin_writing(database)
                 if (version := self._format(database)) == NEW:
@@ -187,15 +190,20 @@ class Memory:
         except UnicodeDecodeError as error:  # from an error of SQLite's that quotes the damage
             raise DamagedError(self.path, "its tables cannot be read") from error
         except (sqlite3.Error, OSError) as error:
-            if type(error) is sqlite3.DatabaseError:  # its subclasses are for all other faults
+            if is_damage(error):
                 raise DamagedError(self.path, error) from error
             full = self.folder.is_dir() and shutil.disk_usage(self.folder).free < 2**20
             cause = "the disk is full" if full else error  # SQLite may only say "disk I/O error"
             raise FewshotError(f"cannot use the memory {self.path}: {cause}") from error
 
 
+def is_damage(error: Exception) -> bool:
+    """SQLite has a class for broken pages, but words a broken schema as a mistake in the query."""
+    return type(error) is sqlite3.DatabaseError or bool(_BAD_SCHEMA.search(str(error)))
+
+
 def _use_write_ahead_log(database: sqlite3.Connection) -> None:
-    """Here alone SQLite does not wait for its turn, so an empty transaction does the waiting."""
+    """SQLite does not wait for the lock when it changes mode, so an empty transaction waits."""
     for _ in range(WAL_ATTEMPTS - 1):
         try:
             database.execute("PRAGMA journal_mode = WAL")
@@ -213,7 +221,7 @@ def _begin_writing(database: sqlite3.Connection) -> None:
 
 
 def _return_space(database: sqlite3.Connection) -> None:
-    """The change is stored by now, so what the disk or a reader prevents is left for the next."""
+    """Shrinks the files. If a full disk or a reader prevents it, the next change tries again."""
     with suppress(sqlite3.OperationalError):
         database.execute(f"PRAGMA busy_timeout = {READER_WAIT_MS}")
         if database.execute("PRAGMA auto_vacuum").fetchone() == (0,):  # format 1 never shrank

@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.limits import named, normal_label
+from fewshot_detection_ros.core.errors import FewshotError, LessonError
+from fewshot_detection_ros.core.limits import counted, named, normal_label
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.memory.lessons import StoredLesson, digest_of, objects_in
 
 UNDOABLE = 50  # changes; what an older one took out is erased
+CORRECTED = "corrected since"  # why a view is not used
 
 Place = tuple[int, int, int]  # a lesson's id, a frame's number, and which of its shown boxes
 
@@ -41,6 +42,7 @@ class State:
     change: str = ""  # what led to it, such as 'the lesson on "mug"'
     lessons: tuple[StoredLesson, ...] = ()  # oldest first
     recipe: Recipe = field(default_factory=Recipe)
+    version: int = 0  # the one that the change gave, by which an undo names it
 
 
 @dataclass(frozen=True)
@@ -111,22 +113,43 @@ class History:
         """It differs between any two histories, where versions may coincide."""
         return digest_of(self.to_bytes())
 
+    @property
+    def summary(self) -> str:
+        return f"{counted(len(self.objects), 'object')} in {counted(len(self.lessons), 'lesson')}"
+
+    @property
+    def undoable(self) -> tuple[State, ...]:
+        """The changes that can be undone, the next first."""
+        return self.states[self.position : 0 : -1]
+
+    @property
+    def redoable(self) -> tuple[State, ...]:
+        return self.states[self.position + 1 :]
+
     def known(self, text: str) -> str:
         """The label of an object that has been taught."""
         label = normal_label(text)
         if label not in self.objects:
             others = f"the memory has {named(self.objects)}" if self.objects else "nor has any"
-            raise FewshotError(f"no object called {named([label])} has been taught; {others}")
+            raise LessonError(f"no object called {named([label])} has been taught; {others}")
         return label
 
-    def lesson(self, number: int) -> StoredLesson:
+    def lesson(self, lesson_id: int) -> StoredLesson:
         for lesson in self.lessons:
-            if lesson.id == number:
+            if lesson.id == lesson_id:
                 return lesson
-        raise FewshotError(f"there is no lesson {number}; `lessons` lists them")
+        raise FewshotError(f"there is no lesson {lesson_id}; `lessons` lists them")
+
+    def last_seen(self, lesson_id: int, number: int | None) -> StoredLesson:
+        """The same, or else as it last was with that frame, in a state that an undo could reach."""
+        for state in (*self.states[self.position :: -1], *self.redoable):
+            for lesson in state.lessons:
+                if lesson.id == lesson_id and number in (None, *(f.number for f in lesson.frames)):
+                    return lesson
+        return self.lesson(lesson_id)
 
     def every_lesson(self) -> dict[str, StoredLesson]:
-        """All that an undo or a redo could bring back too, by digest."""
+        """By digest, with those that only an undo or a redo could bring back."""
         return {lesson.digest: lesson for state in self.states for lesson in state.lessons}
 
     def every_picture(self) -> set[str]:
@@ -134,7 +157,8 @@ class History:
 
     def then(self, change: str, lessons: Iterable[StoredLesson]) -> "History":
         """After one more change, which ends the chance to redo."""
-        state = State(change, tuple(each for each in lessons if each.frames), self.recipe)
+        kept = tuple(each for each in lessons if each.frames)
+        state = State(change, kept, self.recipe, self.version + 1)
         states = (*self.states[: self.position + 1], state)[-UNDOABLE - 1 :]
         last_lesson = max([self.last_lesson, *(each.id for each in state.lessons)])
         return History(states, len(states) - 1, self.version + 1, last_lesson)
@@ -142,12 +166,10 @@ class History:
     def stepped(self, steps: int) -> "History":
         return replace(self, position=self.position + steps, version=self.version + 1, model=None)
 
-    def without_past(self) -> "History":
-        return replace(self, states=(self.states[self.position],), position=0)
-
-    def with_recipe(self, recipe: Recipe) -> "History":
+    def with_present(self, **fields: Any) -> "History":
+        """With those fields of the present state replaced."""
         states = list(self.states)
-        states[self.position] = replace(states[self.position], recipe=recipe)
+        states[self.position] = replace(states[self.position], **fields)
         return replace(self, states=tuple(states))
 
     def to_bytes(self) -> bytes:
@@ -157,6 +179,7 @@ class History:
                 "change": state.change,
                 "lessons": [lesson.digest for lesson in state.lessons],
                 "recipe": asdict(state.recipe),
+                "version": state.version,
             }
             for state in self.states
         ]
@@ -167,14 +190,17 @@ class History:
     @classmethod
     def from_bytes(cls, data: bytes, lesson_of: Callable[[str], StoredLesson]) -> "History":
         stored = json.loads(data)
+        version = int(stored["version"])
+        first_version = max(version + 1 - len(stored["states"]), 0)  # for states that have none
         states = tuple(
             State(
                 str(state["change"]),
                 tuple(map(lesson_of, state["lessons"])),
                 Recipe.from_json(**state["recipe"]),
+                int(state.get("version", first_version + index)),
             )
-            for state in stored["states"]
+            for index, state in enumerate(stored["states"])
         )
         position = range(len(states)).index(stored["position"])
         model = stored["model"] and StoredModel.from_json(stored["model"])
-        return cls(states, position, int(stored["version"]), int(stored["last_lesson"]), model)
+        return cls(states, position, version, int(stored["last_lesson"]), model)

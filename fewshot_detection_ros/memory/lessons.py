@@ -4,8 +4,8 @@ import hashlib
 import json
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,10 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.limits import check_picture_size
+from fewshot_detection_ros.core.limits import check_picture_size, named
 from fewshot_detection_ros.core.masks import Mask
+
+BoxKey = tuple[object, ...]  # names one box through renames and edits
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 
@@ -82,6 +84,38 @@ class StoredLesson:
     def labels(self) -> list[str]:
         return sorted({box.label for frame in self.frames for box in frame.shown})
 
+    @property
+    def title(self) -> str:
+        return f"the {self.kind} on {named(self.labels)}" if self.labels else f"the {self.kind}"
+
+    def keyed_boxes(self, frame: StoredFrame) -> Iterator[tuple[BoxKey, StoredBox]]:
+        for index, box in enumerate(frame.boxes):
+            yield (self.id, frame.number, frame.picture, len(frame.boxes), index), box
+
+    def relabelled(self, new_labels: Mapping[str, str]) -> "StoredLesson":
+        frames = []
+        for frame in self.frames:
+            boxes = (
+                replace(box, label=new_labels.get(box.label, box.label)) for box in frame.boxes
+            )
+            frames.append(replace(frame, boxes=tuple(boxes)))
+        absent = sorted({new_labels.get(label, label) for label in self.absent})
+        return replace(self, frames=tuple(frames), absent=tuple(absent))
+
+    def without(self, gone: Collection[BoxKey]) -> "StoredLesson":
+        """Without those boxes, and without the frames that showed nothing else."""
+        frames = []
+        for frame in self.frames:
+            boxes = tuple(box for key, box in self.keyed_boxes(frame) if key not in gone)
+            if boxes == frame.boxes or any(not box.ignored for box in boxes):
+                frames.append(replace(frame, boxes=boxes))
+        return replace(self, frames=tuple(frames))
+
+    def without_labels(self, labels: Collection[str]) -> "StoredLesson":
+        gone = {key for key, label in labels_by_box([self]).items() if label in labels}
+        absent = tuple(label for label in self.absent if label not in labels)
+        return replace(self.without(gone), absent=absent)
+
     def frame(self, number: int) -> StoredFrame:
         for frame in self.frames:
             if frame.number == number:
@@ -97,7 +131,7 @@ class StoredLesson:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "StoredLesson":
-        """Memories are shared, so the bytes may be anyone's: every field is checked."""
+        """Every field is checked, because a memory may have come from anyone."""
         stored = json.loads(data)
         return cls(
             id=int(stored["id"]),
@@ -143,6 +177,33 @@ def objects_in(lessons: Iterable[StoredLesson]) -> dict[str, int]:
     frames = (frame for lesson in lessons if not lesson.correction for frame in lesson.frames)
     counts = Counter(label for frame in frames for label in {box.label for box in frame.shown})
     return dict(sorted(counts.items()))
+
+
+def labels_by_box(lessons: Iterable[StoredLesson]) -> dict[BoxKey, str]:
+    keyed = (pair for each in lessons for frame in each.frames for pair in each.keyed_boxes(frame))
+    return {key: box.label for key, box in keyed}
+
+
+def label_changes(
+    before: Iterable[StoredLesson], after: Iterable[StoredLesson]
+) -> dict[str, set[str]]:
+    """For each earlier label, the labels that its remaining boxes have afterwards."""
+    now = labels_by_box(after)
+    changes = defaultdict(set)
+    for key, label in labels_by_box(before).items():
+        if key in now:
+            changes[label].add(now[key])
+    return dict(changes)
+
+
+def renames(before: Sequence[StoredLesson], after: Sequence[StoredLesson]) -> dict[str, str]:
+    """The new label of each object that has been renamed or merged between two states."""
+    gone = objects_in(before).keys() - objects_in(after).keys()
+    if not gone:
+        return {}
+    taught = [lesson for lesson in before if not lesson.correction]
+    changes = label_changes(taught, after)
+    return {old: new.pop() for old, new in changes.items() if old in gone and len(new) == 1}
 
 
 def _as_detections(boxes: list[StoredBox]) -> Detections:

@@ -13,8 +13,7 @@ from safetensors import SafetensorError, deserialize
 
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.contents import Contents, DamagedError
-from fewshot_detection_ros.memory.edits import first_history
-from fewshot_detection_ros.memory.history import Recipe
+from fewshot_detection_ros.memory.history import History, Recipe, State
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, StoredLesson, digest_of
 
 
@@ -54,18 +53,22 @@ def _from_format_1(database: sqlite3.Connection, path: Path) -> None:
         frames_of[lesson].append(StoredFrame(len(frames_of[lesson]), digest, (*boxes_of[frame],)))
     run("DROP TABLE frames")
 
-    final = list[StoredLesson]()
-    undoable = list[StoredLesson]()
-    taught = set()
-    for number, correction, can_undo in lessons:
+    stored = []
+    taught: set[str] = set()
+    for number, correction, _ in lessons:
         new = StoredLesson(id=number, frames=tuple(frames_of[number]), correction=bool(correction))
         taught.update([] if correction else new.labels)
         absent = () if all(frame.shown for frame in new.frames) else tuple(sorted(taught))
-        (undoable if can_undo else final).append(replace(new, absent=absent))
-    history = first_history(final, undoable)
-    recipe = _recipe_in(model)
-    states = tuple(replace(state, recipe=recipe) for state in history.states)
-    contents.store(replace(history, states=states, version=version))
+        stored.append(replace(new, absent=absent))
+
+    undoable = {number for number, _, can_undo in lessons if can_undo}  # the last ones
+    final = tuple(each for each in stored if each.frames and each.id not in undoable)
+    first = State("forgetting an object" if final else "", final, _recipe_in(model))
+    history = History((first,), last_lesson=max((each.id for each in final), default=0))
+    for lesson in stored:
+        if lesson.id in undoable:
+            history = history.then(lesson.title, [*history.lessons, lesson])
+    contents.store(replace(history, version=version))
 
 
 def _recipe_in(model: bytes) -> Recipe:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+import logging
+from dataclasses import asdict, dataclass, replace
 
 import torch
 from safetensors import SafetensorError
@@ -15,7 +16,10 @@ from fewshot_detection_ros.core.limits import normal_label
 from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Head
+from fewshot_detection_ros.memory.contents import Contents, DamagedError
 from fewshot_detection_ros.memory.history import Recipe
+
+log = logging.getLogger(__name__)
 
 MAGIC = b"fewshot3"  # a release whose tensors mean something else changes it, and retrains
 DIGEST_BYTES = 32
@@ -81,6 +85,19 @@ class Model:
             return cls(labels, version, recipe, networks, tensors, magic == MAGIC)
         except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise FewshotError(f"the model is malformed: {error}") from error
+
+
+def stored_model(contents: Contents) -> Model | None:
+    """A memory's model, if this release can use it, with any rename made since it was trained."""
+    history = contents.history
+    try:
+        data = contents.model()
+    except DamagedError as error:
+        log.warning("%s; `retrain` mends it", error)
+        return None
+    if not history.model or not data or not data.startswith(MAGIC):
+        return None
+    return replace(Model.from_bytes(data), labels=history.model.labels, version=history.version)
 
 
 def _require(sound: bool, what: str) -> None:

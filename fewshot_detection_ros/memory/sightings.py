@@ -4,21 +4,27 @@ It is a file of its own beside the memory, so a detector that writes it never wa
 and deleting it loses nothing that was taught.
 """
 
+import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, as_json
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
+from fewshot_detection_ros.memory.database import is_damage
 
-SURE = 0.9  # a score above this, or as far below the middle, leaves nothing to ask
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+CONFIDENT = 0.9  # a score above this, or as far below the middle, leaves nothing to ask
 SAME_SIGHT = 0.9  # the cosine between two regions for which one answer will do
 
 SCHEMA = """
@@ -50,17 +56,16 @@ class Sighting:
 
 
 class SightingQueue:
-    """Safe to share between threads and processes."""
+    """Safe to share between threads and processes. A damaged file is deleted, with a warning."""
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder).expanduser() / "sightings.sqlite3"
 
     def offer(self, image_rgb: Array, found: Detections, features: Array, most: int) -> None:
         """Keeps what is doubtful and new, and then only the `most` most doubtful of all."""
-        doubtful = np.flatnonzero(np.abs(found.scores - 0.5) < SURE - 0.5)
-        if not most or not len(doubtful):
-            return
-        with self._opened(create=True) as database:
+        doubtful = np.flatnonzero(np.abs(found.scores - 0.5) < CONFIDENT - 0.5)
+
+        def insert(database: sqlite3.Connection) -> None:
             picture = b""
             now = datetime.now().astimezone().isoformat(timespec="seconds")
             for row in doubtful:
@@ -76,47 +81,57 @@ class SightingQueue:
             kept = f"SELECT id FROM sightings {_MOST_DOUBTFUL_FIRST} LIMIT ?"
             database.execute(f"DELETE FROM sightings WHERE id NOT IN ({kept})", [most])
 
+        if most and len(doubtful):
+            self._transaction(insert, create=True)
+
     def sightings(self) -> list[Sighting]:
         """The most doubtful first."""
         columns = "id, label, score, time, x1, y1, x2, y2"
-        with self._opened() as database:
-            rows = database.execute(f"SELECT {columns} FROM sightings {_MOST_DOUBTFUL_FIRST}")
-            return [Sighting(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
+        rows = self._run(f"SELECT {columns} FROM sightings {_MOST_DOUBTFUL_FIRST}")
+        return [Sighting(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
 
     def jpeg(self, sighting_id: int) -> bytes:
-        with self._opened() as database:
-            query = "SELECT jpeg FROM sightings WHERE id = ?"
-            row = database.execute(query, [sighting_id]).fetchone()
-        if row is None:
+        rows = self._run("SELECT jpeg FROM sightings WHERE id = ?", sighting_id)
+        if not rows:
             raise FewshotError(f"sighting {sighting_id} is no longer in the queue")
-        return bytes(row[0])
+        return bytes(rows[0][0])
 
     def remove(self, sighting_id: int) -> None:
-        with self._opened() as database:
-            database.execute("DELETE FROM sightings WHERE id = ?", [sighting_id])
-
-    def forget(self, label: str) -> None:
-        with self._opened() as database:
-            database.execute("DELETE FROM sightings WHERE label = ?", [label])
+        self._run("DELETE FROM sightings WHERE id = ?", sighting_id)
 
     def rename(self, old: str, new: str) -> None:
-        with self._opened() as database:
-            database.execute("UPDATE sightings SET label = ? WHERE label = ?", [new, old])
+        self._run("UPDATE sightings SET label = ? WHERE label = ?", new, old)
 
-    @contextmanager
-    def _opened(self, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """One transaction. A queue that does not exist is empty."""
+    def keep_only(self, labels: Collection[str]) -> None:
+        """Overwrites the sightings of every other label."""
+        marks = ", ".join("?" * len(labels))
+        self._run(f"DELETE FROM sightings WHERE label NOT IN ({marks})", *labels)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        return self._transaction(lambda database: database.execute(statement, values).fetchall())
+
+    def _transaction(self, work: Callable[[sqlite3.Connection], T], create: bool = False) -> T:
+        """A queue that does not exist is empty, and is made only if `create` is set."""
         try:
             if create:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            where = self.path if create or self.path.exists() else ":memory:"
-            with closing(sqlite3.connect(where)) as database, database:
-                database.execute("PRAGMA secure_delete = ON")
-                database.execute(SCHEMA)
-                yield database
+            try:
+                return _in_database(self.path if create or self.path.exists() else ":memory:", work)
+            except (sqlite3.Error, TypeError, ValueError) as error:
+                if isinstance(error, sqlite3.Error) and not is_damage(error):
+                    raise
+                log.warning("deleting %s, which is damaged: %s", self.path, error)
+                self.path.unlink(missing_ok=True)
+                return _in_database(self.path if create else ":memory:", work)
         except (sqlite3.Error, OSError) as error:
-            advice = "; delete it" if type(error) is sqlite3.DatabaseError else ""  # it is damaged
-            raise FewshotError(f"cannot use the queue {self.path}: {error}{advice}") from error
+            raise FewshotError(f"cannot use the queue {self.path}: {error}") from error
+
+
+def _in_database(where: Path | str, work: Callable[[sqlite3.Connection], T]) -> T:
+    with closing(sqlite3.connect(where)) as database, database:
+        database.execute("PRAGMA secure_delete = ON")
+        database.execute(SCHEMA)
+        return work(database)
 
 
 def _has_room(database: sqlite3.Connection, score: float, most: int) -> bool:

@@ -32,7 +32,7 @@ from fewshot_detection_ros.nodes.conversions import (
 from fewshot_detection_ros.nodes.locating import Locator
 from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
-from fewshot_detection_ros.nodes.reviewing import ReviewServices
+from fewshot_detection_ros.nodes.reading import serve_sightings
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import (
     CameraSettings,
@@ -80,7 +80,7 @@ class DetectorNode(ManagedNode):
 
     def configure(self) -> None:
         networks = shared_networks(self._network_settings)
-        self._deferred: Any = None  # an image that overtook the model, or its own listener
+        self._deferred: Any = None  # an image that came before the model, or before any listener
         self._waiting_model: msg.Model | None = None  # one for which the device had no room
         self._white = encodings.WhiteLevel()
         self._detections = self.publisher(Detection2DArray, "detections")
@@ -106,7 +106,7 @@ class DetectorNode(ManagedNode):
         self._images = self.image_input("image", self.settings.image_transport, self._on_image)
         self.service(Detect, "detect", self._on_detect)
         self.service(Pick, "pick", self._on_pick)
-        ReviewServices(self, self._queue)
+        serve_sightings(self, self._queue)
         self._locator = Locator(
             self,
             self._spatial,

@@ -2,6 +2,8 @@
 
 import math
 from array import array
+from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
@@ -24,27 +26,29 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback, Model
 from fewshot_detection_ros.nodes.conversions import box_message, header_message, image_message
 from fewshot_detection_ros.nodes.depth import DepthInput
-from fewshot_detection_ros.nodes.editing import EditingServices
 from fewshot_detection_ros.nodes.exclusive import sole_server
-from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, QUEUED, ManagedNode
+from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, QUEUED, Fields, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
+from fewshot_detection_ros.nodes.reading import ReadingServices
+from fewshot_detection_ros.nodes.requests import CHANGES, given_frames
 from fewshot_detection_ros.nodes.running import run
 from fewshot_detection_ros.nodes.settings import DepthSettings, KeepingSettings, SourceSettings
 from fewshot_detection_ros.perception.shared import shared_networks
+from fewshot_detection_ros.service import teach
+from fewshot_detection_ros.service.change import Change
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.live import LiveLearner
+from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.sources import messages
-from fewshot_detection_ros.sources.requests import given_frames
 from fewshot_detection_ros.srv import Correct, Instruct, Locate, Teach
 from fewshot_detection_ros.teaching.clocks import Clock
-from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import Missing
-from fewshot_detection_ros.teaching.session import Request, Session
+from fewshot_detection_ros.teaching.session import Session
 
 if TYPE_CHECKING:  # it brings torch
     from fewshot_detection_ros.memory import model
-
-Fields = dict[str, Any]
 
 
 class LearnerNode(ManagedNode):
@@ -60,17 +64,13 @@ class LearnerNode(ManagedNode):
         self._speech = declare(self, SpeechSettings)
 
     def configure(self) -> None:
-        from fewshot_detection_ros.teaching.handler import RequestHandler
-        from fewshot_detection_ros.teaching.worker import Worker
-        from fewshot_detection_ros.training.learner import Learner
-
         self.resources.enter_context(sole_server(self, "teach"))
-        self._memory = Memory(self._learning.memory)
-        self._memory.history()  # a damaged memory is refused before the networks load
+        memory = Memory(self._learning.memory)
+        memory.history()  # a damaged memory is refused before the networks load
         if not self._keep_lessons:
             scratch = self.resources.enter_context(TemporaryDirectory(prefix="fewshot_"))
-            self.get_logger().info(f"working on a copy of {self._memory.folder}")
-            self._memory = self._memory.copy_to(scratch)
+            self.get_logger().info(f"working on a copy of {memory.folder}")
+            memory = memory.copy_to(scratch)
         networks = shared_networks(self._network_settings)
         self._device = networks.description
         self._warnings = networks.warnings
@@ -78,23 +78,14 @@ class LearnerNode(ManagedNode):
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._teacher_images = self.publisher(Image, "teacher_image", NEWEST)
         self._feedbacks = self.publisher(LessonFeedback, "lesson_feedback", NEWEST)
-        self._session = Session(
-            Clock(),
-            self._memory.objects,
-            colour_alone=self._source == "colour",
-            wake_word=self._speech.wake_word,
-            explain=self._with_cause,
-        )
-        learner = Learner(self._memory, networks, self._learning.head, self._head_settings)
-        handler = RequestHandler(learner, self._reach, on_feedback=self._publish_feedback)
-        self._worker = Worker(
-            handler, self._session, self._publish_model, self._publish_status, self.explain
-        )
-        self.resources.callback(self._worker.close)
+        self._session = Session(Clock(), self._source == "colour", self._with_cause)
+        learner = Learner(memory, networks, self._learning.head, self._head_settings, self._reach)
+        self._learner = LiveLearner(learner, self._session, self, self._speech.wake_word)
+        self.resources.callback(self._learner.close)
         self._goal_lessons: dict[bytes, Lesson] = {}
         self._subscribe()
         self._serve()
-        EditingServices(self, self._memory, handler.editor, self._worker)
+        ReadingServices(self, MemoryReader(learner))
 
     def _subscribe(self) -> None:
         transport = self.settings.image_transport
@@ -107,22 +98,24 @@ class LearnerNode(ManagedNode):
             on_depth = self._session.add_depth
             self._depth = DepthInput(self, self._source, self._depth_transport, on_depth)
             self._sources["depth"] = self._depth.distance
-        self.input(String, "command", lambda said: self._worker.hear(said.data, self._ask_where))
+        self.input(String, "command", self._on_command)
         self._locate = self.create_client(Locate, "locate")
         self.resources.callback(self.destroy_client, self._locate)
 
-    def _ask_where(self, label: str) -> None:
+    def on_question(self, label: str) -> None:
         if not self._locate.service_is_ready():
-            self._worker.say(False, f"no detector serves {self.resolve_service_name('locate')}")
+            self._learner.say(False, f"no detector serves {self.resolve_service_name('locate')}")
             return
         asked = self._locate.call_async(Locate.Request(label=label, max_age=math.inf))
         asked.add_done_callback(
-            lambda _: self._worker.say(asked.result().success, asked.result().message)
+            lambda _: self._learner.say(asked.result().success, asked.result().message)
         )
 
     def _serve(self) -> None:
-        self.service(Teach, "teach", self._teach)
-        self.service(Correct, "correct", self._correct)
+        for name, (kind, change_of) in CHANGES.items():
+            self.service(kind, name, partial(self._apply, change_of))
+        self.service(Teach, "teach", partial(self._teach, correction=False))
+        self.service(Correct, "correct", partial(self._teach, correction=True))
         self.service(Instruct, "instruct", self._instruct)
         demonstrate = ActionServer(
             self,
@@ -135,11 +128,11 @@ class LearnerNode(ManagedNode):
         self.servers.callback(demonstrate.destroy)
 
     def pause(self) -> None:
-        self._worker.dismiss("the learner is stopping")
+        self._learner.dismiss("the learner is stopping")
 
     def tick(self) -> None:
-        self._worker.catch_up(self.complain)
-        status = self._worker.status
+        self._learner.catch_up()
+        status = self._learner.status
         images = self._sources["image"]
         problems = ([images.why_silent()] if images.silent else []) + self._warnings
         if self.count_publishers(self._statuses.topic_name) > 1:
@@ -150,33 +143,29 @@ class LearnerNode(ManagedNode):
             {"state": status.state, "model version": status.model_version, "device": self._device},
         )
 
-    async def _teach(self, request: Teach.Request) -> Fields:
-        return await self._learn(Command("teach", clean_label(request.label)), request)
-
-    async def _correct(self, request: Correct.Request) -> Fields:
-        named = request.label.strip()
-        return await self._learn(
-            Command("not", clean_label(named)) if named else Command("none"), request
-        )
+    def _on_command(self, said: String) -> None:
+        try:
+            self._learner.hear(said.data)
+        except FewshotError as error:
+            self._learner.say(False, str(error))
 
     async def _instruct(self, request: Instruct.Request) -> Fields:
-        self._worker.instruct(request.sentence, self._ask_where)
+        self._learner.hear(request.sentence, called=True)
         return {}
 
-    async def _learn(self, command: Command, request: Any) -> Fields:
-        if request.images or request.boxes:
-            frames = given_frames(command.label, request.images, request.boxes)
-            return await self._carry_out(Request(command, frames))
-        lesson = self._session.begin(command, request.frames, request.timeout)
-        return await self._carry_out(Request(command, lesson))
+    async def _apply(self, change_of: Callable[[Any], Change], request: Any) -> Fields:
+        return vars(await self.result_of(self._learner.submit(change_of(request))))
 
-    async def _carry_out(self, request: Request) -> Fields:
-        outcome = await self.result_of(self._worker.submit(request))
-        return {
-            "message": outcome.message,
-            "frames_used": outcome.frames_used,
-            "model_version": outcome.model_version,
-        }
+    async def _teach(self, request: Any, correction: bool) -> Fields:
+        label = "" if correction and not request.label.strip() else clean_label(request.label)
+        if request.images or request.boxes:
+            frames = given_frames(label, request.images, request.boxes)
+            outcome = self._learner.submit(teach.Teach(frames, label, correction))
+        else:
+            _, outcome = self._learner.watch(
+                label, correction, frames=request.frames, timeout_s=request.timeout
+            )
+        return vars(await self.result_of(outcome))
 
     async def _execute(self, goal: Any) -> Demonstrate.Result:
         result = Demonstrate.Result(**await self.attempt(self._demonstrate, goal))
@@ -198,13 +187,19 @@ class LearnerNode(ManagedNode):
 
         if goal.is_cancel_requested:
             raise FewshotError("the lesson was cancelled; nothing was stored")
-        command = Command("teach", clean_label(goal.request.label))
-        box = goal.request.first_box
-        first_box = None if box == BoundingBox2D() else messages.box_xyxy(box)
-        lesson = self._session.begin(command, goal.request.frames, goal.request.timeout, first_box)
+        asked = goal.request
+        first_box = (
+            None if asked.first_box == BoundingBox2D() else messages.box_xyxy(asked.first_box)
+        )
+        lesson, outcome = self._learner.watch(
+            clean_label(asked.label),
+            frames=asked.frames,
+            timeout_s=asked.timeout,
+            first_box=first_box,
+        )
         lesson.listeners.append(report)
         self._goal_lessons[bytes(goal.goal_id.uuid)] = lesson
-        return await self._carry_out(Request(command, lesson))
+        return vars(await self.result_of(outcome))
 
     def _cancel(self, goal: Any) -> CancelResponse:
         lesson = self._goal_lessons.get(bytes(goal.goal_id.uuid))
@@ -222,7 +217,7 @@ class LearnerNode(ManagedNode):
         causes = [each.why_silent() for each in sources if each.silent or not each.received]
         return f"{missing.reason} ({causes[0]})" if causes else missing.reason
 
-    def _publish_feedback(self, feedback: Feedback) -> None:
+    def on_feedback(self, feedback: Feedback) -> None:
         header = header_message(feedback.sample.stamp_ns or 0, feedback.sample.frame_id)
         if self._teacher_images.get_subscription_count():
             self._teacher_images.publish(image_message(header, feedback.picture()))
@@ -237,11 +232,11 @@ class LearnerNode(ManagedNode):
             )
             self._feedbacks.publish(message)
 
-    def _publish_model(self, trained: "model.Model") -> None:
+    def on_model(self, trained: "model.Model") -> None:
         data = array("B", trained.to_bytes())
         self._models.publish(Model(version=trained.version, labels=list(trained.labels), data=data))
 
-    def _publish_status(self, status: Status) -> None:
+    def on_status(self, status: Status) -> None:
         self._statuses.publish(LearnerStatus(**vars(status)))
         if status.message and status.success:
             self.get_logger().info(status.message)

@@ -20,7 +20,7 @@ from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.srv import Locate
 from fewshot_detection_ros.streaming.last_seen import Located, in_words
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
-from fewshot_detection_ros.teaching.commands import Command
+from fewshot_detection_ros.teaching.commands import taught_label
 
 TF_PATIENCE_S = 2.0  # at the first request, TF has only just been subscribed to
 
@@ -52,7 +52,7 @@ class Locator:
             raise FewshotError(f"max_age must be 0 or more seconds, not {request.max_age}")
         labels = self._labels()
         if request.label.strip():
-            labels = (Command("where", clean_label(request.label)).resolve(labels).label,)
+            labels = (taught_label(clean_label(request.label), labels),)
         self.was_asked = True
         self._spatial.depth.follow_tf()
         image = None if self._images.silent else self._spatial.depth.rig.image

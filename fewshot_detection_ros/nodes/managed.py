@@ -1,7 +1,7 @@
 """`ManagedNode`: the lifecycle, topics and diagnostics that the nodes have in common."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from fewshot_detection_ros.nodes.settings import NodeSettings
 from fewshot_detection_ros.sources.messages import without_transport
 
 T = TypeVar("T")
+Fields = dict[str, Any]  # of a response
 
 DISCOVERY_S = 3.5  # DDS repeats a lost announcement after 3 s
 LAST_ANSWERS_S = 0.5  # for callers to hear that their lesson was abandoned
@@ -112,17 +113,25 @@ class ManagedNode(LifecycleNode):
         return self.input(CompressedImage, f"{resolved}/{transport}", on_message, qos, scope)
 
     def service(self, kind: Any, name: str, handle: Callable[[Any], Any]) -> None:
-        """`handle` is a coroutine from a request to the response's fields, besides `success`."""
+        """`handle` is a coroutine that gives a response's fields. The type takes those it has."""
 
         async def respond(request: Any, _: Any) -> Any:
-            return kind.Response(**await self.attempt(handle, request))
+            fields = await self.attempt(handle, request)
+            names = fields.keys() & kind.Response.get_fields_and_field_types()
+            return kind.Response(**{name: fields[name] for name in names})
 
         service = self.create_service(
             kind, name, respond, qos_profile=REQUESTS, callback_group=self.concurrent
         )
         self.servers.callback(self.destroy_service, service)
 
-    async def attempt(self, handle: Callable[[Any], Any], request: Any) -> dict[str, Any]:
+    def service_on(
+        self, thread: Executor, kind: Any, name: str, handle: Callable[[Any], Fields]
+    ) -> None:
+        """The same for a plain function that may be slow, and so runs on another thread."""
+        self.service(kind, name, lambda request: self.result_of(thread.submit(handle, request)))
+
+    async def attempt(self, handle: Callable[[Any], Any], request: Any) -> Fields:
         """A response's fields. Whatever goes wrong, the caller gets an answer that says so."""
         try:
             if not self.active:

@@ -3,10 +3,12 @@
 The detector node and `fewshot console` both run this one.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -54,6 +56,7 @@ class LiveDetector:
         self.latest = Detections.empty()
         self._masks = masks
         self._queue = queue
+        self._queue_lock = threading.Lock()
         self._options = options
         self._on_answer = on_answer
         self._on_error = on_error
@@ -66,7 +69,11 @@ class LiveDetector:
     def use(self, model: "Model") -> "Detector":
         from fewshot_detection_ros.detection.detector import Detector
 
-        self.detector = detector = Detector(self.networks, model)
+        detector = Detector(self.networks, model)
+        lost = self.detector and set(self.detector.model.labels) - set(model.labels)
+        self.detector = detector
+        if lost:  # the learner may be on another computer, or a pass behind
+            self._in_queue(detector, lambda: self._queue.keep_only(model.labels))
         return detector
 
     def add(self, frame: CameraFrame) -> None:
@@ -79,7 +86,7 @@ class LiveDetector:
         self._scheduler.networks.close()
 
     def look(self, frame: CameraFrame, masks: bool) -> Detections:
-        """The networks' own answer, out of turn, with the stream's track ids."""
+        """Runs the networks on one frame, apart from the scheduler. Track ids are the stream's."""
         return same_tracks(self._detect(frame, masks, None), self.latest)
 
     def found_by(
@@ -92,10 +99,8 @@ class LiveDetector:
     ) -> Detections:
         scored = detector.examine(image_rgb, depth, frame_cache)
         most = self._options().keep_doubtful
-        try:
-            self._queue.offer(image_rgb, scored.detections, scored.features, most)
-        except FewshotError as error:  # a full disk must not blind the robot
-            self._on_error(error)
+        offer = partial(self._queue.offer, image_rgb, scored.detections, scored.features, most)
+        self._in_queue(detector, offer)
         return scored.detections.reaching(detection.threshold_of)
 
     def problems(self) -> list[str]:
@@ -118,6 +123,15 @@ class LiveDetector:
             "model version": self.detector.model.version if self.detector else 0,
             "device": self.networks.description,
         }
+
+    def _in_queue(self, detector: "Detector", write: Callable[[], None]) -> None:
+        """Writes sightings, unless the detector has been replaced: its object may be forgotten."""
+        try:
+            with self._queue_lock:
+                if detector is self.detector:
+                    write()
+        except FewshotError as error:  # a full disk must not stop detection
+            self._on_error(error)
 
     def _next_pass(self, frame: CameraFrame, trigger: Trigger) -> Detections:
         from fewshot_detection_ros.streaming.frame_cache import FrameCache

@@ -1,1 +1,1 @@
-"""From what a teacher says and shows to a change of the memory, live or recorded."""
+"""Capturing what a teacher says and shows, live or recorded. Nothing here changes a memory."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from fewshot_detection_ros.core.errors import LessonError
@@ -38,20 +38,6 @@ class Command:
     kind: Kind
     label: str = ""
 
-    @property
-    def needs_frames(self) -> bool:
-        """Whether the teacher is about to show something."""
-        return self.kind in ("teach", "not", "none")
-
-    def resolve(self, known_labels: Iterable[str]) -> "Command":
-        """The command with its label spelt as it was taught. Only "teach" may bring a new one."""
-        if not self.label:
-            return self
-        label = _as_taught(self.label, known_labels)
-        if label is None and self.kind != "teach":
-            raise LessonError(f"no object called {self.label!r} has been taught")
-        return replace(self, label=label or self.label)
-
 
 def addressed(text: str, wake_word: str) -> str | None:
     """What follows the wake word, or None for talk that does not begin with it."""
@@ -77,15 +63,25 @@ def parse(text: str, known_labels: Iterable[str] = ()) -> Command:
         if "label" not in match.groupdict():
             return Command(kind)
         if match["label"].lower() not in _NOT_A_NAME:
-            return Command(kind, clean_label(match["label"])).resolve(known_labels)
+            label = clean_label(match["label"])
+            if kind == "teach":  # only that may bring a new label
+                return Command(kind, _as_taught(label, known_labels) or label)
+            return Command(kind, taught_label(label, known_labels))
     match = None if is_question else _said(_BARE_NAME, sentence)
-    if match and (label := _as_taught(match["label"], known_labels)):
-        return Command("teach", label)
+    if match and (known := _as_taught(match["label"], known_labels)):
+        return Command("teach", known)
     raise LessonError(
         f"{text!r} is not understood; say 'this is a mug', 'that is not the mug', "
         "'none of these are mine', 'forget the mug', 'where is the mug?', 'undo', "
         "'redo' or 'stop'"
     )
+
+
+def taught_label(name: str, known_labels: Iterable[str]) -> str:
+    """The label that a spoken name means, spelt as it was taught."""
+    if (label := _as_taught(name, known_labels)) is None:
+        raise LessonError(f"no object called {name!r} has been taught")
+    return label
 
 
 def _said(form: str, sentence: str) -> re.Match[str] | None:

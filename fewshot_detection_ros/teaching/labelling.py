@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
-import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.core.errors import FewshotError, LessonError
@@ -14,21 +13,21 @@ from fewshot_detection_ros.memory.spool import Spool, View
 from fewshot_detection_ros.perception.appearance import sharpness
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.depth.sizes import taught_sizes_m
+from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.teaching.feedback import Feedback, Hints
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import Sample
 from fewshot_detection_ros.teaching.shown.finder import Found, ShownObject
-from fewshot_detection_ros.training.learner import Learner
+from fewshot_detection_ros.training.assignment import BLANK, is_blank
+from fewshot_detection_ros.training.views import extract
 
-BLANK_LEVELS = 12  # of 255, between the darkest and lightest parts of a picture
 WINDOW = 20  # the latest frames that are judged while the lesson is still going on
 SETTLED = 5  # frames with the object, after which the lesson has surely begun
-DEPTHS_KEPT = 200  # for measuring the object: 60 MB at most
-DEPTH_CELLS = 320
+DEPTHS_KEPT = 200  # for measuring the object
+DEPTH_CELLS = 320  # along the longer side, so that they take 60 MB at most
 
 # Why a frame is dropped.
-BLANK = "black or blank"
 FROZEN = "frozen"
 BAD_DEPTH = "with unusable depth"
 NOT_SHOWN = "without the object held or moving"
@@ -39,12 +38,12 @@ class Labeller:
     """Give it each of the lesson's samples in turn, and then take its `views`."""
 
     def __init__(
-        self, learner: Learner, lesson: Lesson, label: str, settings: ReachSettings, spool: Spool
+        self, networks: Networks, lesson: Lesson, settings: ReachSettings, spool: Spool
     ) -> None:
         self.dropped = Counter[str]()
-        self._learner = learner
+        self._networks = networks
         self._lesson = lesson
-        self._label = label
+        self._label = lesson.sampler.label
         self._spool = spool
         self._shown = ShownObject(settings)
         self._hints = Hints()
@@ -85,7 +84,7 @@ class Labeller:
 
     def _examine(self, sample: Sample) -> tuple[Found | None, str]:
         """The object as far as can be told yet, or else a hint."""
-        if _is_blank(sample.image_rgb):
+        if is_blank(sample.image_rgb):
             self.dropped[BLANK] += 1
             return None, "the picture is blank"
         if sample.frozen:
@@ -98,7 +97,7 @@ class Labeller:
             self._depth_fault = str(error)
             return None, "the depth is unusable"
 
-        view = self._learner.extract(sample)
+        (view,) = extract([sample], self._networks)
         if depth is not None and len(self._depths) < DEPTHS_KEPT:
             self._depths[len(self._spool)] = _thinned(depth), sample.image_rgb.shape
         self._spool.append(view)
@@ -110,7 +109,7 @@ class Labeller:
         return self._sought(sample, regions, depth), "hold it up and turn it"
 
     def _sought(self, sample: Sample, regions: Regions, depth: DepthMap | None) -> Found | None:
-        kinds = self._learner.networks.kinds(regions)
+        kinds = self._networks.kinds(regions)
         self._shown.add(sample.image_rgb, regions, kinds, depth, sample.closest_xyxy)
         self._unboxed += 1
         track = self._shown.track(first=max(self._unboxed - WINDOW, 0))
@@ -162,9 +161,3 @@ def _thinned(depth: DepthMap) -> DepthMap:
 def _given(box_xyxy: Array, regions: Regions) -> Found:
     nearest = iou(regions.boxes_xyxy.numpy(), box_xyxy[None]).argmax()
     return Found(box_xyxy, regions.features[nearest].numpy())
-
-
-def _is_blank(image_rgb: Array) -> bool:
-    """Averaging first takes out a dark sensor's noise."""
-    small = cv2.resize(image_rgb, (32, 24), interpolation=cv2.INTER_AREA)
-    return bool(np.ptp(small, axis=(0, 1)).max() < BLANK_LEVELS)

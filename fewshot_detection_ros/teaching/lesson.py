@@ -29,13 +29,14 @@ class Lesson:
         self.sampler = sampler
         self.listeners: list[Callable[[], None]] = []  # told whenever the count of frames changes
         self.over = False  # the last frame is handed over, so it is too late to abandon it
-        self.stored: bool | None = None  # known once it is closed
+        self.closed = False  # it is in the memory, or has failed
         self.undone = False  # an "undo" was spent on abandoning it
         self._clock = clock
         self._explain = explain
         self._open_ended = timeout_s == math.inf
         self._deadline_s = clock.now_s() + timeout_s
         self._backlog: deque[Sample] = deque()
+        self._interruptions: deque[Callable[[], None]] = deque()
         self._changed = threading.Condition()
         self._abandoned = ""
 
@@ -76,6 +77,12 @@ class Lesson:
                 self._backlog.popleft()
                 self.sampler.take_again(1)
 
+    def interrupt(self, work: Callable[[], None]) -> None:
+        """Has the thread that iterates do some other work, between two frames."""
+        with self._changed:
+            self._interruptions.append(work)
+            self._changed.notify()
+
     def finish(self) -> None:
         """Stops watching for good. What was collected is learnt."""
         with self._changed:
@@ -90,11 +97,11 @@ class Lesson:
             self.finish()
             return not self.over
 
-    def close(self, stored: bool) -> None:
+    def close(self) -> None:
         """For the reader to call when the lesson is in the memory, or has failed."""
         with self._changed:
             self.over = True
-            self.stored = stored
+            self.closed = True
             self._backlog.clear()
             self.finish()
 
@@ -110,13 +117,16 @@ class Lesson:
             raise LessonError(self._explain(self.sampler.missing()))
 
     def _next(self) -> Sample | None:
-        with self._changed:
-            while self.watching and not self._backlog:
-                self._clock.wait(self._changed, self._deadline_s)
-            if self._abandoned:
-                raise LessonError(f"{self._abandoned}; nothing was stored")
-            self.over = not self._backlog
-            return self._backlog.popleft() if self._backlog else None
+        while True:
+            with self._changed:
+                while self.watching and not (self._backlog or self._interruptions):
+                    self._clock.wait(self._changed, self._deadline_s)
+                if self._abandoned:
+                    raise LessonError(f"{self._abandoned}; nothing was stored")
+                if not self._interruptions:
+                    self.over = not self._backlog
+                    return self._backlog.popleft() if self._backlog else None
+            self._interruptions.popleft()()
 
     def _tell_listeners(self) -> None:
         for listener in self.listeners:

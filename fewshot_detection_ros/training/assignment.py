@@ -7,9 +7,9 @@ object is what looks like an object, fits the box, and is there again in the oth
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from safetensors.torch import load, save
@@ -33,17 +33,19 @@ HAND = 20.0  # (against it) its hand score
 ELSEWHERE = 100.0  # (against it) being another thing: a box may be tightened, but never moved
 AGREEMENT = 5.0  # the cosine to the other frames' choices
 
-EXACT = 0.8  # IoU with the box
+EXACT_IOU = 0.8  # with the box
 SAME_BOX_IOU = 0.5
 WITHIN = 0.7  # the share of a region that lies in the box, if it is a part of what was boxed
 PEERS = 200  # other frames that a view is compared with
 FEWEST_TO_JUDGE = 5  # with fewer views, none can be called an outlier
 BLURRED = 0.4  # of the lesson's median sharpness
 OUTLIER = 1.8  # times the lesson's median distance between a view and its peers
+BLANK_LEVELS = 12  # of 255, between the darkest and lightest parts of a picture
 MANY_THINGS = 0.42  # a median distance above this is a category, whose outliers count too
 
 # Why a view is not fit to learn from, by its number in `Assignments.faults`.
-FAULTS = ("", "unlike the rest", "blurred")
+BLANK = "black or blank"
+FAULTS = ("", "unlike the rest", "blurred", BLANK)
 
 
 class BoxedFrame(NamedTuple):
@@ -81,14 +83,31 @@ class _Shortlist(NamedTuple):
 
 
 def assign(frames: Iterable[BoxedFrame], judge: bool) -> Assignments:
-    """A row for each of one lesson's boxes, in order. `judge` marks blurred views and outliers."""
+    """A row for each of one lesson's boxes, in order. `judge` marks those not fit to learn from."""
     by_label = defaultdict(list)
-    numbers = count()
+    blank: list[bool] = []
     for frame in frames:
+        all_blank = is_blank(frame.image_rgb)
         for label, box_xyxy in zip(frame.objects.labels, frame.objects.boxes_xyxy, strict=True):
-            by_label[label].append(_shortlist(next(numbers), box_xyxy, frame))
+            by_label[label].append(_shortlist(len(blank), box_xyxy, frame))
+            blank.append(all_blank or is_blank(_surroundings(frame.image_rgb, box_xyxy)))
     assigned = Assignments.join([_choose(shortlists, judge) for shortlists in by_label.values()])
-    return assigned[assigned.boxes.argsort()]
+    assigned = assigned[assigned.boxes.argsort()]
+    assigned.faults[torch.tensor(blank) & judge] = FAULTS.index(BLANK)
+    return assigned
+
+
+def is_blank(image_rgb: Array) -> bool:
+    """Whether a picture shows nothing. Averaging first takes out a dark sensor's noise."""
+    small = cv2.resize(image_rgb, (32, 24), interpolation=cv2.INTER_AREA)
+    return bool(np.ptp(small, axis=(0, 1)).max() < BLANK_LEVELS)
+
+
+def _surroundings(image_rgb: Array, box_xyxy: Array) -> Array:
+    """A box with as much again on each side. An object of one colour still has its outline here."""
+    margin_xy = box_xyxy[2:] - box_xyxy[:2] + 1
+    x1, y1, x2, y2 = (box_xyxy + np.r_[-margin_xy, margin_xy]).clip(0).astype(int)
+    return image_rgb[y1:y2, x1:x2]
 
 
 def shortlisted(box_xyxy: Array, frame: BoxedFrame) -> tuple[Tensor, Tensor]:
@@ -118,7 +137,7 @@ def _region_scores(box_xyxy: Array, frame: BoxedFrame) -> Tensor:
     overlap = torch.from_numpy(iou(regions_xyxy, box_xyxy)[:, 0]).clamp(min=1e-9)
     inside = torch.from_numpy(share_inside(regions_xyxy, box_xyxy)[:, 0]).clamp(min=1e-9)
     # Where a box fits a hand exactly, it is the hand that is meant.
-    hand_scores = frame.hand_scores.clamp(min=0) * (overlap < EXACT)
+    hand_scores = frame.hand_scores.clamp(min=0) * (overlap < EXACT_IOU)
     elsewhere = (overlap < SAME_BOX_IOU) & (inside < WITHIN)
 
     height, width = frame.image_rgb.shape[:2]

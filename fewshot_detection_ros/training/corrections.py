@@ -13,7 +13,7 @@ from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.interface import Positives
 from fewshot_detection_ros.perception.features import unpack
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
-from fewshot_detection_ros.training.last_word import Word, overruled
+from fewshot_detection_ros.training.last_word import Statement, overruled
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
 
 ON_OBJECT = 0.6  # IoU
@@ -26,16 +26,16 @@ def corrected_crops(
 ) -> tuple[Tensor, Tensor]:
     """Their features, and the class that each is not. Views taught again since are left out."""
     refused = [
-        (crop, each.word)
+        (crop, each.statement)
         for each in training_set.counterexamples
         for crop in _on_the_same_thing(each, training_set)
     ]
     for frame in training_set.empty_frames:
         refused += _most_alike(frame, exemplars, training_set)
-    taught = [each.word for each in training_set.exemplars]
-    taken_back = overruled([word for _, word in refused], taught)
+    taught = [each.statement for each in training_set.exemplars]
+    taken_back = overruled([statement for _, statement in refused], taught)
     refused = [each for each, gone in zip(refused, taken_back, strict=True) if not gone]
-    classes = [training_set.labels.index(word.labels[0]) for _, word in refused]
+    classes = [training_set.labels.index(statement.labels[0]) for _, statement in refused]
     features = cache.describe([crop for crop, _ in refused]).features
     return features, exemplars.classes.new_tensor(classes)
 
@@ -51,7 +51,7 @@ def _on_the_same_thing(counterexample: Exemplar, training_set: TrainingSet) -> l
 
 def _most_alike(
     frame: int, exemplars: Positives, training_set: TrainingSet
-) -> list[tuple[Crop, Word]]:
+) -> list[tuple[Crop, Statement]]:
     """In a frame that shows "none of mine", what looks most like the objects known by then."""
     absent = torch.tensor(training_set.absent_from(frame), device=exemplars.classes.device)
     known = exemplars[absent[exemplars.classes]]
@@ -63,7 +63,7 @@ def _most_alike(
     return [
         (
             Crop.of(frame, regions.boxes_xyxy[row]),
-            Word(frame, [labels[row]], regions.features[row, None]),
+            Statement(frame, [labels[row]], regions.features[row, None]),
         )
         for row in nms(regions.boxes_xyxy, cosines.cpu(), ON_OBJECT)[:IN_A_ROOM].tolist()
     ]

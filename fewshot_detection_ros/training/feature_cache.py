@@ -15,13 +15,21 @@ from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.assignment import Assignments, BoxedFrame, assign, shortlisted
+from fewshot_detection_ros.training.assignment import (
+    BLANK,
+    FAULTS,
+    Assignments,
+    BoxedFrame,
+    assign,
+    shortlisted,
+)
 from fewshot_detection_ros.training.views import describe_taught
 
-VERSION = 1  # raise it when the regions kept, or the assignment, change
+VERSION = 1  # raise it when the regions that are kept change
+ASSIGNMENT_VERSION = 2
 LIKELIEST = 64  # regions of a boxed frame; the rest add only easy negatives
-NEIGHBOURS = 10  # regions about each box, and their IoU with it
-NEARBY = 0.3
+NEIGHBOURS = 10  # regions about each box
+NEARBY = 0.3  # their IoU with it
 
 
 class FeatureCache:
@@ -52,12 +60,16 @@ class FeatureCache:
         numbers: dict[str, int] = {}
         classes = [numbers.setdefault(b.label, len(numbers)) for f in frames for b in f.shown]
         names = list(map(self._regions_name, frames))
-        name = self.cache.name("assignments", lesson.correction, names, classes)
+        name = self.cache.name("assignments", ASSIGNMENT_VERSION, lesson.correction, names, classes)
         if (data := self.cache.get(name)) is None:
             with self.cache.in_passing():  # only the frames that training then chooses are needed
                 data = assign(self._boxed_frames(frames), judge=not lesson.correction).to_bytes()
             self.cache.put(name, data)
         return Assignments.from_bytes(data)
+
+    def is_blank(self, lesson: StoredLesson) -> bool:
+        """Whether there is nothing to see in any of a lesson's boxes."""
+        return bool((self.assignments(lesson).faults == FAULTS.index(BLANK)).all())
 
     def _regions_name(self, frame: StoredFrame) -> str:
         corners = [box.xyxy for box in frame.shown]

@@ -14,7 +14,7 @@ from fewshot_detection_ros.perception.features import unpack
 SAME_VIEW = 0.97
 
 
-class Word(NamedTuple):
+class Statement(NamedTuple):
     """That some regions of a frame are an object, or that they are not."""
 
     frame: int
@@ -22,16 +22,16 @@ class Word(NamedTuple):
     packed: Tensor  # (regions, channels)
 
 
-def overruled(words: Sequence[Word], contrary: Sequence[Word]) -> list[bool]:
-    """For words on one region and one label each, whether a later one said the contrary."""
-    is_overruled = torch.zeros(len(words), dtype=torch.bool)
-    if words and contrary:
-        features = unpack(torch.cat([word.packed for word in words]))
+def overruled(statements: Sequence[Statement], contrary: Sequence[Statement]) -> list[bool]:
+    """For statements on one region and one label each, whether a later one said the contrary."""
+    is_overruled = torch.zeros(len(statements), dtype=torch.bool)
+    if statements and contrary:
+        features = unpack(torch.cat([statement.packed for statement in statements]))
         for later in contrary:
             rows = [
                 row
-                for row, word in enumerate(words)
-                if word.frame < later.frame and word.labels[0] in later.labels
+                for row, statement in enumerate(statements)
+                if statement.frame < later.frame and statement.labels[0] in later.labels
             ]
             if rows:
                 cosines = dots(features[rows], unpack(later.packed))

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.detection.sizes import sizes_taught_m
-from fewshot_detection_ros.memory.history import Place, Usage
-from fewshot_detection_ros.memory.lessons import StoredBox, StoredLesson, objects_in
+from fewshot_detection_ros.memory.history import CORRECTED, Place, Usage
+from fewshot_detection_ros.memory.lessons import BoxKey, StoredBox, StoredLesson, objects_in
 from fewshot_detection_ros.perception.features import unpack
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.training.assignment import FAULTS
 from fewshot_detection_ros.training.feature_cache import FeatureCache
-from fewshot_detection_ros.training.last_word import Word, overruled
+from fewshot_detection_ros.training.last_word import SAME_VIEW, Statement, overruled
 
 EXEMPLARS_IN_ALL = 1200  # shared among the objects, so that training time levels off
-FEWEST_EXEMPLARS = 6  # the bounds of one object's share
+FEWEST_EXEMPLARS = 6  # of one object
 MOST_EXEMPLARS = 150
 NEAR_COPY = 0.995  # cosine
 BOXLESS_FRAMES = 120  # the most of each sort that are trained on, or else one a lesson
@@ -26,7 +26,6 @@ BOXLESS_FRAMES = 120  # the most of each sort that are trained on, or else one a
 ALIKE = "too like others"
 UNTAUGHT = "of no taught object"
 CROWDED = "with only crowds"
-CORRECTED = "corrected since"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,8 +41,8 @@ class Exemplar:
     packed_scene: Tensor
 
     @property
-    def word(self) -> Word:
-        return Word(self.frame, [self.box.label], self.packed[None])
+    def statement(self) -> Statement:
+        return Statement(self.frame, [self.box.label], self.packed[None])
 
 
 class TrainingSet:
@@ -60,7 +59,9 @@ class TrainingSet:
         self.empty_frames = self._boxless(correction=True)  # "none of these are mine"
         self.background_frames = self._boxless(correction=False)  # a data set's, with no object
         refused = self._views(correction=True)  # "that is not the mug"
-        taught = self._standing(self._views(correction=False), refused)
+        self._corrected = refused
+        self._ever_taught = self._views(correction=False)
+        self._taught = taught = self._standing(self._ever_taught, refused)
         self.labels = tuple(sorted({view.box.label for view in taught}))
         self.sizes_m = sizes_taught_m(lessons, self.labels)
         self.exemplars = self._varied(taught)
@@ -89,6 +90,22 @@ class TrainingSet:
         for exemplar in self.exemplars:
             by_label[exemplar.box.label].append(exemplar)
         return list(by_label.values())
+
+    def corrections_that_show(self, label: str, other: str) -> set[BoxKey]:
+        """The boxes that were said not to be `label`, and that seem to show the `other` object.
+
+        A stranger is corrected because it looks like `label`. These look more like the other.
+        """
+        own = [view for view in self._ever_taught if view.box.label == label]
+        others = [view for view in self._taught if view.box.label == other]
+        return {
+            key
+            for view in self._corrected
+            if view.box.label == label
+            and _nearest_cosine(view, others) > min(_nearest_cosine(view, own), SAME_VIEW)
+            for key, box in self._lessons[view.frame].keyed_boxes(self.frames[view.frame])
+            if box is view.box
+        }
 
     def _place(self, frame: int, box: int = 0) -> Place:
         return self._lessons[frame].id, self.frames[frame].number, box
@@ -126,11 +143,11 @@ class TrainingSet:
 
     def _standing(self, taught: list[Exemplar], refused: list[Exemplar]) -> list[Exemplar]:
         """Those that no later correction has taken back."""
-        refusals = [view.word for view in refused] + [
-            Word(frame, self._lessons[frame].absent, self.regions(frame).features)
+        refusals = [view.statement for view in refused] + [
+            Statement(frame, self._lessons[frame].absent, self.regions(frame).features)
             for frame in self.empty_frames
         ]
-        taken_back = overruled([view.word for view in taught], refusals)
+        taken_back = overruled([view.statement for view in taught], refusals)
         self.usage.unused.update((view.place, CORRECTED) for view in compress(taught, taken_back))
         return [view for view, gone in zip(taught, taken_back, strict=True) if not gone]
 
@@ -172,6 +189,14 @@ class TrainingSet:
         for frame in kept:
             del self.usage.unused[self._place(frame)]
         return kept
+
+
+def _nearest_cosine(view: Exemplar, among: list[Exemplar]) -> float:
+    if not among:
+        return -1.0
+    return float(
+        (unpack(torch.stack([e.packed for e in among])) @ unpack(view.packed[None])[0]).max()
+    )
 
 
 def _farthest_views(views: list[Exemplar], most: int) -> list[Exemplar]:

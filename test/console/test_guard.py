@@ -17,7 +17,7 @@ from fewshot_detection_ros.console.cameras import BrowserCamera
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import ConsoleSettings
 
-FORGET = "POST", "/api/forget", '{"label": "patch"}'
+FORGET = "POST", "/api/edit", '{"kind": "forget", "label": "patch"}'
 
 
 def ask(server, method, path, body=None, **headers):
@@ -54,7 +54,7 @@ def test_other_sites_get_nothing(server, api):
     ):
         assert ask(server, *FORGET, **headers)[0] == 403
         assert ask(server, "GET", "/pictures/view/1", **headers)[0] == 403
-    assert ask(server, "GET", "/api/forget")[0] != 200
+    assert ask(server, "GET", "/api/edit")[0] != 200
     assert not opens(server, origin="https://other.example")
     assert api.objects()
 
@@ -67,15 +67,19 @@ def test_other_sites_get_nothing(server, api):
 
 
 def test_bad_requests_are_refused_by_name_and_change_nothing(server, api):
+    rebox = '"kind": "rebox", "lesson": 1, "frame": 0'
     for path, body, words in (
-        ("/api/forget", "{", "Invalid JSON"),
-        ("/api/forget", "[]", "object"),
-        ("/api/forget", "{}", "label Missing"),
-        ("/api/forget", r'{"label": "patch\u0000x"}', "not text"),
-        ("/api/remove", '{"lesson": -1}', "lesson"),
-        ("/api/remove", '{"lesson": 9}', "no lesson 9"),
-        ("/api/rebox", '{"lesson": 1, "box": [NaN, 0, 9, 9]}', "frame"),
-        ("/api/rebox", '{"lesson": 1, "frame": 0, "which": 1, "box": [0, 0, 9, 9]}', "no such box"),
+        ("/api/edit", "{", "Invalid JSON"),
+        ("/api/edit", "[]", "object"),
+        ("/api/edit", '{"kind": "burn"}', "kind is one of"),
+        ("/api/edit", '{"kind": "forget"}', "label Field required"),
+        ("/api/edit", '{"kind": "forget", "label": "patch", "erse": true}', "erse"),
+        ("/api/edit", r'{"kind": "forget", "label": "patch\u0000x"}', "not text"),
+        ("/api/edit", '{"kind": "remove", "lesson": -1}', "lesson"),
+        ("/api/edit", '{"kind": "remove", "lesson": 9}', "no lesson 9"),
+        ("/api/edit", f'{{{rebox}, "box": [NaN, 0, 9, 9]}}', "finite"),
+        ("/api/edit", f'{{{rebox}, "box": [0, 0, 9, 9], "which": 1}}', "no such box"),
+        ("/api/edit", f'{{{rebox}, "box": [0, 0, 9, 9], "which": -1}}', "no such box"),
         ("/api/set_threshold", '{"threshold": 2}', "between"),
         ("/api/pick", '{"shot": 1, "point": [1, 1]}', "gone by"),
         ("/api/instruct", '{"sentence": "nice day"}', "not understood"),

@@ -146,11 +146,10 @@ def test_speech_is_shown_obeyed_and_answered_aloud(url, visit, microphone, api):
     press(page, "Cancel")
     hears(page, "nothing was stored")
     say("forget the patch")
-    expect(page.locator("#ask")).to_contain_text("erased for good")
-    assert api.objects()
-    page.locator("#ask").get_by_role("button", name="Forget").click()
     eventually(page, lambda: page.evaluate("spoken.at(-1)") == 'local: Forgot "patch".')
     assert not api.objects()
+    api.undo()  # it may have been misheard
+    assert api.objects()
 
 
 def test_each_doubtful_sighting_takes_one_key_or_tap(url, visit, film, pointer, memory, api):
@@ -225,3 +224,95 @@ def test_the_memory_is_seen_edited_and_downloaded(url, visit, film, pointer, mem
     page.locator("#ask").get_by_role("button", name="Forget").click()
     expect(page.get_by_text("Nothing is taught yet")).to_be_visible()
     assert api.objects() == {}
+    page.locator("#toast").get_by_role("button", name="Undo").click()
+    page.locator("#gallery a").click()
+    assert api.objects() == {"patch": 3}
+    press(page, "Erase")
+    page.locator("#ask").get_by_role("button", name="Erase").click()
+    hears(page, "Its pictures are erased")
+    expect(page.get_by_text("Nothing is taught yet")).to_be_visible()
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+    assert b"JFIF" not in Memory(memory).path.read_bytes()
+
+
+def undo_button(page):
+    return page.locator("#toast").get_by_role("button", name="Undo")
+
+
+def test_giving_a_box_another_name_is_one_change(url, visit, api):
+    def rename_the_box(button):
+        boxed(page, "patch").press("Enter")
+        page.get_by_label("What is in the box").fill("badge")
+        press(page, button)
+
+    page, before = visit(url), api.lessons()
+    page.get_by_label("Masks").uncheck()
+    rename_the_box("Just this view")
+    expect(boxed(page, "badge")).to_be_visible()
+    undo_button(page).click()
+    hears(page, "Undid")
+    assert api.lessons() == before
+
+    rename_the_box("Follow it")
+    press(page, "Cancel")
+    hears(page, "nothing was stored")
+    assert api.lessons() == before
+
+    page.get_by_role("link", name="Objects").click()
+    page.locator("#undo").click()  # of the first lesson, whatever became of the last
+    hears(page, 'Undid the lesson on "patch"')
+
+
+class Frozen:
+    """Cuts a page off from all news, as a slow network would for a while."""
+
+    def __init__(self, page):
+        self.frozen = False
+        page.route_web_socket("**/live", self._connect)
+        page.reload()
+
+    def _connect(self, socket):
+        def pass_on(message):
+            if not self.frozen or not self.last:
+                self.last = message
+            socket.send(self.last)
+
+        self.last = None
+        socket.connect_to_server().on_message(pass_on)
+
+
+def test_a_page_that_is_behind_changes_nothing_that_it_did_not_see(
+    url, visit, film, pointer, memory, api
+):
+    def refused(words):
+        expect(page.locator("#toast.failed")).to_contain_text(words)
+        assert api.lessons() == expected
+        page.locator("#toast p").click()
+
+    boxes = [film.boxes["patch"], film.boxes["postcard"], film.cup_boxes[4]]
+    api.teach(film.pictures[4], "card", boxes)
+    api.rebox(2, 0, boxes[0], "badge")
+    api.rebox(2, 0, boxes[2], "cup")
+    page = visit(f"{url}/#objects/card")
+    news = Frozen(page)
+    expect(page.get_by_role("button", name="Frame 0 of lesson 2")).to_be_visible()
+    press(page, "Frame 0 of lesson 2")
+    expect(page.locator("#frame")).to_be_visible()
+    news.frozen = True
+    api.forget("badge")
+    api.teach(film.pictures[8], "saucer", film.cup_boxes[8])
+    expected = api.lessons()
+
+    pointer(page, "#frame .picture").drag([20, 30, 140, 150])
+    press(page, "Save box")
+    refused("has changed since")
+    assert stored(memory, 1).frames[0].boxes[1].xyxy == pytest.approx(boxes[2])
+
+    press(page, "Merge")
+    page.locator("#ask select").select_option("badge")
+    page.locator("#ask").get_by_role("button", name="Merge").click()
+    refused("has changed since")
+
+    page.get_by_role("link", name="Objects").click()
+    page.locator("#undo").click()
+    refused("undo")

@@ -30,7 +30,6 @@ def picture(seed, chances_of):
         boxes_xyxy=BOXES_XYXY,
         classes=classes,
         features=features,
-        real=classes == 0,
         signals=signals,
     )
 

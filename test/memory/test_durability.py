@@ -27,23 +27,23 @@ from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.heads import HEADS
-from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.lessons import digest_of
 from fewshot_detection_ros.memory.migrations import FORMAT_VERSION
 from fewshot_detection_ros.memory.model import DIGEST_BYTES, MAGIC, Model
-from fewshot_detection_ros.teaching.editor import Editor
-from fewshot_detection_ros.training.learner import Learner
+from fewshot_detection_ros.service.edits import Forget, Remove, Retrain
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
+from fewshot_detection_ros.training.views import extract
 
 PICTURE = staged_frame("", 0).image_rgb
 
 
 @pytest.fixture(scope="module")
-def views(tiny_networks, tmp_path_factory):
-    study = Learner(Memory(tmp_path_factory.mktemp("unused")), tiny_networks).extract
+def views(tiny_networks):
     labels = "mug", "cup", "pen", "key", "box"
     return {
-        label: [study(staged_frame(label, 10 * row + n)) for n in range(2)]
+        label: list(extract([staged_frame(label, 10 * row + n) for n in range(2)], tiny_networks))
         for row, label in enumerate(labels)
     }
 
@@ -51,7 +51,7 @@ def views(tiny_networks, tmp_path_factory):
 @pytest.fixture(scope="module")
 def mug_file(views, tiny_networks, tmp_path_factory):
     memory = Memory(tmp_path_factory.mktemp("mug"))
-    Learner(memory, tiny_networks).teach(views["mug"])
+    Learner(memory, tiny_networks).apply(Teach(views["mug"]))
     return memory.path.read_bytes()
 
 
@@ -73,9 +73,9 @@ def everything(memory):
         return stored_state(memory), contents.history.to_bytes(), contents.model()
 
 
-def labels_after(change, *arguments):
-    change(*arguments)
-    return change.__self__.model().labels
+def labels_after(learner, change):
+    learner.apply(change)
+    return learner.model().labels
 
 
 def edit(memory, statement):
@@ -104,9 +104,10 @@ def test_kills_at_random_moments():
 WRITER = """
 import os, signal, sys
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.memory.history import History
 
 with Memory(sys.argv[1]).changing() as contents:
-    contents.store(contents.history.then("emptying", []).without_past())
+    contents.store(History())
     for _ in range(2):
         contents.add_picture(os.urandom(2**22))
     os.kill(os.getpid(), signal.SIGKILL)
@@ -123,7 +124,7 @@ def test_a_kill_when_the_lesson_has_already_reached_the_disk(learner, memory, vi
     )
     assert sum(file.stat().st_size for file in memory.folder.iterdir()) > 2**22
     assert everything(memory) == before
-    assert labels_after(learner.teach, views["cup"]) == (("cup",) if first else ("cup", "mug"))
+    assert labels_after(learner, Teach(views["cup"])) == (("cup",) if first else ("cup", "mug"))
 
 
 @pytest.mark.parametrize("room", [0, 2**15, 2**16])
@@ -132,11 +133,11 @@ def test_a_full_disk(learner, memory, views, tiny_networks, monkeypatch, room):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=room))
     with disk_with_room_for(room):
         with pytest.raises(FewshotError, match=f"{memory.path}: the disk is full"):
-            learner.teach(views["cup"])
+            learner.apply(Teach(views["cup"]))
         restarted = Learner(Memory(memory.folder), tiny_networks).model()
     assert (restarted.labels, restarted.version) == (("mug",), 1)
     assert everything(memory) == before
-    assert labels_after(learner.teach, views["cup"]) == ("cup", "mug")
+    assert labels_after(learner, Teach(views["cup"])) == ("cup", "mug")
 
 
 @pytest.mark.parametrize(
@@ -147,16 +148,21 @@ def test_a_full_disk(learner, memory, views, tiny_networks, monkeypatch, room):
         RuntimeError("allocator: out of memory\nat ..."),
     ],
 )
-@pytest.mark.parametrize("change", ["teach", "correct", "apply", "retrain"])
+@pytest.mark.parametrize("change", ["teach", "correct", "remove", "retrain"])
 def test_out_of_memory_in_training(learner, memory, views, monkeypatch, error, change):
     def train(*_):
         raise error
 
-    arguments = {"teach": [views["cup"]], "correct": [views["mug"][:1]], "apply": [edits.retrain]}
+    changes = {
+        "teach": Teach(views["cup"]),
+        "correct": Teach(views["mug"][:1], correction=True),
+        "remove": Remove(1, 0),
+        "retrain": Retrain(),
+    }
     before = everything(memory)
     monkeypatch.setattr(HEADS["falkon"], "train", train)
     with pytest.raises(FewshotError, match="out of memory"):
-        getattr(learner, change)(*arguments.get(change, []))
+        learner.apply(changes[change])
     assert everything(memory) == before
 
 
@@ -167,7 +173,7 @@ def test_concurrent_lessons_into_a_new_memory(tiny_networks, views, tmp_path):
 
     def teach(learner, label):
         together.wait()
-        return learner.teach(views[label]).model_version
+        return learner.apply(Teach(views[label])).model_version
 
     with ThreadPoolExecutor(len(views)) as pool:
         assert sorted(pool.map(teach, learners, views)) == [1, 2, 3, 4, 5]
@@ -197,7 +203,7 @@ def test_the_command_line_writes_while_a_learner_runs(learner, memory, views, ti
     lessons = 0
     with subprocess.Popen(command) as other:
         while other.returncode is None:
-            learner.teach([learner.extract(staged_frame("cup", 100 + lessons))])
+            learner.apply(Teach([staged_frame("cup", 100 + lessons)]))
             lessons += 1
             with contextlib.suppress(subprocess.TimeoutExpired):
                 other.wait(0.5)
@@ -211,7 +217,7 @@ def test_the_command_line_writes_while_a_learner_runs(learner, memory, views, ti
 
 def test_a_reader_sees_the_last_good_model_while_a_change_is_made(memory):
     with memory.changing() as contents:
-        contents.store(edits.forget(contents.history, "mug").history, bytes(2**23))
+        contents.store(contents.history.then("emptying", []), bytes(2**23))
         assert (memory.objects(), memory.history().version) == ({"mug": 2}, 1)
 
 
@@ -244,8 +250,8 @@ def test_an_unusable_memory_is_named_and_left_alone(learner, memory, views, dama
     for use in (
         memory.objects,
         learner.model,
-        learner.retrain,
-        lambda: learner.teach(views["cup"]),
+        lambda: learner.apply(Retrain()),
+        lambda: learner.apply(Teach(views["cup"])),
     ):
         with pytest.raises(FewshotError, match=cause) as refusal:
             use()
@@ -264,7 +270,7 @@ def test_a_memory_with_a_wiped_page_is_not_written_to(learner, memory, views):
     data[start : start + 4096] = bytes(4096)
     memory.path.write_bytes(data)
     with pytest.raises(FewshotError, match="damaged"):
-        learner.teach(views["cup"])
+        learner.apply(Teach(views["cup"]))
     assert memory.path.read_bytes() == data
 
 
@@ -284,23 +290,23 @@ def test_any_flipped_bit_is_harmless_or_noticed(memory, mug_file):
 
 
 def test_damaged_features_are_computed_again(learner, memory, caplog):
-    learner.retrain()
+    learner.apply(Retrain())
     before, files = learner.model(), sorted((memory.folder / "cache").iterdir())
     for path in files:
         path.write_bytes(path.read_bytes()[::-1])
-    learner.retrain()
+    learner.apply(Retrain())
     assert caplog.text.count("computing the damaged") == len(files) > 0
     torch.testing.assert_close(learner.model().tensors, before.tensors)
 
 
 def test_a_damaged_picture_names_its_object_which_can_be_forgotten(learner, memory, views):
-    learner.teach(views["cup"])
+    learner.apply(Teach(views["cup"]))
     sample = views["mug"][0].jpeg[-40:-20]
     overwrite(memory, sample, sample[::-1])
     shutil.rmtree(memory.folder / "cache")  # as with other networks: the pictures are needed
     with pytest.raises(FewshotError, match='damaged: a picture of "mug"'):
-        learner.retrain()
-    Editor(memory, lambda: learner).forget("mug")
+        learner.apply(Retrain())
+    learner.apply(Forget("mug", erase=True))
     assert learner.model().labels == ("cup",)
 
 
@@ -310,12 +316,12 @@ def test_a_damaged_model_is_trained_again(learner, memory, caplog):
     overwrite(memory, digest, digest[::-1])
     torch.testing.assert_close(learner.model().tensors, before.tensors)
     assert "`retrain` mends it" in caplog.text
-    learner.retrain()
+    learner.apply(Retrain())
     assert everything(memory)[2] is not None
 
 
 def as_another_release_left_it(memory, networks):
-    Learner(memory, networks, "falkon", HeadSettings(centres=50)).retrain()
+    Learner(memory, networks, "falkon", HeadSettings(centres=50)).apply(Retrain())
     with memory.changing() as contents:
         data, history = b"fewshot9" + contents.model()[len(MAGIC) :], contents.history
         contents.store(replace(history, model=replace(history.model, digest=digest_of(data))), data)

@@ -1,4 +1,4 @@
-"""format_1.sqlite3 was taught coloured squares by the first release. Never make it again."""
+"""Each format_N.sqlite3 was taught coloured squares by its own release. Never make one again."""
 
 import os
 import shutil
@@ -154,3 +154,35 @@ def test_the_first_release_s_own_memory(data, networks, tmp_path):
     migrate(memory)
     assert as_now(memory) == before
     assert memory.path.stat().st_size < size / 10
+
+
+def test_format_2_opens_whole_with_its_history(memory, detector):
+    shutil.copyfile(FIRST.with_name("format_2.sqlite3"), memory.path)
+    before = memory.path.read_bytes()
+    frames = as_now(memory)
+    assert [(lesson, correction, boxes) for lesson, correction, _, boxes in frames] == [
+        (1, False, [("mug", False, 8, 12, 32, 36)]),
+        (1, False, [("mug", False, 32, 12, 56, 36)]),
+        (2, False, [("茶碗", False, 16, 12, 40, 36), ("mug", True, 0, 0, 8.5, 8)]),
+        (3, True, [("mug", False, 24, 12, 48, 36)]),
+    ]
+    bowl = memory.history().lesson(2).frames[0].objects_in_full()
+    assert (bowl.mask(0).area, bowl.sizes_m.tolist()) == (24 * 24, [[0.12, 0.03]])
+    assert "茶碗" in detector.detect(decode(frames[2][2]), threshold=0).labels
+    assert memory.path.read_bytes() == before
+
+    detector.undo(detector.redo())
+    assert detector.undo().message == "Undid removing frame 1 of lesson 1."
+    assert detector.undo().message == 'Undid renaming "cup" to "mug".'
+    assert detector.objects() == {"cup": 3, "茶碗": 1}
+    assert memory.history().recipe.settings.centres == 50
+
+
+def test_the_second_release_s_own_memory(data, networks, tmp_path):
+    shutil.copyfile(data / "released/format_2/memory.sqlite3", tmp_path / "memory.sqlite3")
+    detector = ObjectDetector(tmp_path)
+    frames = as_now(Memory(tmp_path))
+    _, _, jpeg, boxes = frames[0]
+    assert list(detector.detect(decode(jpeg)).labels) == [boxes[0][0]]
+    detector.undo()
+    assert len(as_now(Memory(tmp_path))) == len(frames) + 1

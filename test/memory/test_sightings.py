@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewshot_detection_ros.core.boxes import Detections
-from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.sightings import SightingQueue
 
@@ -44,12 +43,13 @@ def test_a_forgotten_sighting_leaves_no_picture_behind(tmp_path):
     queue = SightingQueue(tmp_path)
     offer(queue, 0.5, 0)
     assert b"JFIF" in queue.path.read_bytes()
-    queue.forget("mug")
+    queue.keep_only(["can"])
     assert b"JFIF" not in queue.path.read_bytes()
 
 
-def test_a_damaged_queue_is_named(tmp_path):
+def test_a_damaged_queue_is_named_and_begun_again(tmp_path, caplog):
     queue = SightingQueue(tmp_path)
-    queue.path.write_text("my notes " * 100)
-    with pytest.raises(FewshotError, match=r"sightings\.sqlite3.*delete"):
-        queue.sightings()
+    queue.path.write_text("ruined " * 100)
+    offer(queue, 0.5, 0)
+    assert "sightings.sqlite3, which is damaged" in caplog.text
+    assert [each.label for each in queue.sightings()] == ["mug"]

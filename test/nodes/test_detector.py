@@ -32,8 +32,8 @@ from fewshot_detection_ros.nodes.detector import DetectorNode
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
 from fewshot_detection_ros.nodes.stereo_box import StereoBoxNode
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources import encodings, messages
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture
@@ -176,14 +176,14 @@ def test_a_correction_silences_that_view_until_it_is_undone(taught, client, stag
 
 def test_it_goes_on_while_the_learner_trains(taught, client, stage, monkeypatch):
     taught()
-    training, may_finish, teach = threading.Event(), threading.Event(), Learner.teach
+    training, may_finish, teach = threading.Event(), threading.Event(), Learner.apply
 
     def slow_teach(*arguments):
         training.set()
         may_finish.wait(60)
         return teach(*arguments)
 
-    monkeypatch.setattr(Learner, "teach", slow_teach)
+    monkeypatch.setattr(Learner, "apply", slow_teach)
     answer = client.ask(Teach, "teach", **stage.request("can", seed=1))
     until(training.is_set)
     stage.assert_shows(asker(client)(stage.image()), "mug")

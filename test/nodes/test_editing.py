@@ -2,13 +2,22 @@
 
 import pytest
 from fewshot_detection_ros.msg import LearnerStatus, Model
-from fewshot_detection_ros.srv import ListLessons, ListObjects, Rebox, Remove, Rename, Show, Teach
+from fewshot_detection_ros.srv import (
+    Forget,
+    ListLessons,
+    ListObjects,
+    Rebox,
+    Remove,
+    Rename,
+    Show,
+    Teach,
+)
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from benchmarks.common import until
 from benchmarks.rig import Client
-from fewshot_detection_ros import ObjectDetector
+from fewshot_detection_ros import ObjectDetector, srv
 from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model as Trained
@@ -120,3 +129,74 @@ def test_a_learner_on_a_copy_leaves_the_memory_alone(start, client, stage, memor
     stage.teach("can", seed=1)
     assert [e.label for e in client.call(ListObjects, "list_objects").objects] == ["can", "mug"]
     assert memory.path.read_bytes() == before
+
+
+@pytest.fixture
+def watching(start, client, stage):
+    """A learner that knows the mug. `watching(label)` begins a lesson, which sees no camera yet."""
+
+    def watching(label):
+        lesson = client.ask(Teach, "teach", label=label, frames=3, timeout=600.0)
+        until(lambda: statuses and statuses[-1].state == "watching")
+        return lesson
+
+    start(LearnerNode)
+    statuses = client.listen(LearnerStatus, "learner_status")
+    stage.teach("mug", seed=1)
+    return watching
+
+
+@pytest.mark.parametrize(("label", "objects"), [("hat", ["cup", "hat"]), ("mug", ["cup"])])
+def test_a_rename_goes_ahead_of_a_lesson_that_is_watching(
+    watching, client, stage, memory, label, objects
+):
+    lesson = watching(label)
+    rename = client.ask(Rename, "rename", old_label="mug", new_label="cup")
+    until(rename.done, 20)
+    assert (list(memory.objects()), lesson.done()) == (["cup"], False)
+    with stage.showing():
+        assert client.answer(lesson).success
+    assert list(memory.objects()) == objects
+
+
+def test_a_plain_undo_does_not_take_back_the_lesson_under_way(watching, client, stage, memory):
+    lesson = watching("hat")
+    undo = client.ask(Trigger, "undo")
+    client.call(ListObjects, "list_objects")
+    with stage.showing():
+        assert client.answer(lesson).success
+    assert "a lesson is under way" in client.answer(undo).message
+    assert list(memory.objects()) == ["hat", "mug"]
+
+
+def test_a_merge_with_a_name_that_has_gone_is_no_rename(start, client, stage, memory):
+    start(LearnerNode)
+    stage.teach("mug")
+    answer = client.call(Rename, "merge_objects", old_label="mug", new_label="cup")
+    assert (answer.success, list(memory.objects())) == (False, ["mug"])
+
+
+def test_a_spoken_forget_can_be_undone_and_the_service_erases(start, client, stage, memory):
+    start(LearnerNode)
+    stage.teach("mug")
+    client.advertise(String, "command").publish(String(data="forget the mug"))
+    until(lambda: not memory.objects())
+    assert client.call(Trigger, "undo").success
+    assert list(memory.objects()) == ["mug"]
+    assert client.call(Forget, "forget", label="mug").success
+    assert not client.call(Trigger, "undo").success
+    assert b"JFIF" not in memory.path.read_bytes()
+
+
+def test_an_undo_names_its_change(start, client, stage, memory):
+    start(LearnerNode)
+    mug, can = stage.teach("mug").model_version, stage.teach("can", seed=1).model_version
+    changes = client.call(srv.ListChanges, "list_changes").undo
+    assert [(each.model_version, each.description) for each in changes] == [
+        (can, 'the lesson on "can"'),
+        (mug, 'the lesson on "mug"'),
+    ]
+    assert not client.call(srv.UndoChange, "undo_change", model_version=mug).success
+    assert not client.call(Teach, "teach", label="hat", timeout=0.1).success
+    assert client.call(srv.UndoChange, "undo_change", model_version=can).success
+    assert list(memory.objects()) == ["mug"]

@@ -24,9 +24,10 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.conversions import box_message
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.managed import LATCHED
+from fewshot_detection_ros.service import teach
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture
@@ -223,7 +224,7 @@ def test_spoken_commands(statuses, client, stage):
 def test_another_process_s_lesson_is_published(learner, client, stage, tiny_networks, tmp_path):
     models = client.listen(Model, "model", LATCHED)
     other = Learner(Memory(tmp_path / "memory"), tiny_networks)
-    other.teach([other.extract(Frame(stage.picture(), Detections.of(stage.BOX, ["mug"])))])
+    other.apply(teach.Teach([Frame(stage.picture(), Detections.of(stage.BOX, ["mug"]))]))
     until(lambda: models and models[-1].labels == ["mug"])
     stage.teach("can", seed=1)
     until(lambda: sorted(models[-1].labels) == ["can", "mug"])
@@ -235,7 +236,7 @@ def test_a_failure_in_training_is_an_answer_and_loses_nothing(learner, client, s
 
     stage.teach("mug")
     with monkeypatch.context() as patched:
-        patched.setattr(Learner, "teach", out_of_memory)
+        patched.setattr(Learner, "apply", out_of_memory)
         assert "out of memory" in client.call(Teach, "teach", **stage.request("can")).message
     stage.teach("box", seed=1)
     assert taught(client) == ["box", "mug"]

@@ -55,7 +55,7 @@ def test_two_downloads_are_never_mixed(start, client, stage):
     start(LearnerNode)
     stage.teach("mug")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fewshot_detection_ros.nodes.editing.PIECE_BYTES", 100)
+        patch.setattr("fewshot_detection_ros.nodes.reading.PIECE_BYTES", 100)
         first, second = (client.call(Pack, "pack", format=each) for each in ("backup", "yolo"))
         assert bytes(first.data).startswith(b"SQLite")
         assert "another download" in client.call(Pack, "pack", ticket=first.ticket).message

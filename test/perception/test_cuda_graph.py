@@ -26,8 +26,9 @@ from fewshot_detection_ros.perception.networks.cuda_graph import (
     CudaGraph,
     side_by_side,
 )
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 NEEDS_THE_HOST = {torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default}
 
@@ -71,10 +72,9 @@ def test_a_replayed_stream_gets_the_same_detections(
 
     networks = Networks.load(replace(tiny_settings, precision="fp32"))
     learner = Learner(Memory(tmp_path), networks, head, HeadSettings(calibration=calibrated))
-    learner.teach(
-        learner.extract(Frame(large(0, **{x: 7}), Detections.of(2 * np.array(cell(7)), [x])))
-        for x in ("mug", "ball")
-    )
+    box_xyxy = 2 * np.array(cell(7))
+    frames = [Frame(large(0, **{x: 7}), Detections.of(box_xyxy, [x])) for x in ("mug", "ball")]
+    learner.apply(Teach(frames))
     detector = Detector(networks, learner.model())
     images = [large(seed, mug=seed, ball=20) for seed in range(WARMUP_CALLS + 4)]
     plain = list(map(detector.examine, images))

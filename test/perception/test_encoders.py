@@ -11,7 +11,11 @@ from hypothesis import strategies as st
 
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.perception.networks import onnx_encoder
-from fewshot_detection_ros.perception.networks.cuda_graph import SHAPES, WARMUP_CALLS, CudaGraph
+from fewshot_detection_ros.perception.networks.cuda_graph import (
+    MOST_SHAPES,
+    WARMUP_CALLS,
+    CudaGraph,
+)
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, TorchEncoder
 from fewshot_detection_ros.perception.networks.hardware import x86_flags
 from fewshot_detection_ros.perception.networks.runtime import Runtime
@@ -136,11 +140,12 @@ def test_an_install_has_the_kernels_and_uses_them_where_they_fit():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 def test_a_cuda_graph_gives_each_input_its_own_result():
-    encoder = CudaGraph(Runtime(torch.device("cuda"), "fp16").encoder(architecture()))
-    shapes = [(2, 50), *((1, 30 + n) for n in range(SHAPES))] * (WARMUP_CALLS + 2)
+    plain = Runtime(torch.device("cuda"), "fp16").encoder(architecture())
+    encoder = CudaGraph(lambda x: [plain(x)])
+    shapes = [(2, 50), *((1, 30 + n) for n in range(MOST_SHAPES))] * (WARMUP_CALLS + 2)
     inputs = [noise(seed, *shape, WIDTH) for seed, shape in enumerate(shapes)]
-    outputs = [encoder(x.cuda()) for x in inputs]
-    assert sum(map(bool, encoder.recordings.values())) == SHAPES
+    outputs = [encoder(x.cuda())[0] for x in inputs]
+    assert sum(map(bool, encoder.captures.values())) == MOST_SHAPES
     for x, y in zip(inputs, outputs, strict=True):
         exact = TorchEncoder(architecture(), CPU, torch.float32)(x)
         torch.testing.assert_close(y.cpu(), exact, atol=0.03, rtol=0)

@@ -16,8 +16,9 @@ from fewshot_detection_ros.perception.networks.interface import (
     RegionNetwork,
 )
 from fewshot_detection_ros.perception.regions import Kinds
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 CORNERS = torch.cartesian_prod(torch.arange(4), torch.arange(4)).flip(1)
 CELLS = torch.cat([CORNERS, CORNERS + 1], dim=1) / 4
@@ -72,7 +73,7 @@ def test_other_networks_learn_and_detect(tmp_path, head):
         Frame(picture(**{name: 0}), Detections.of([0, 0, 20, 20], [name]))
         for name in ("red", "blue")
     ]
-    learner.teach(learner.extract_all(lesson))
+    learner.apply(Teach(lesson))
     model = learner.model()
     found = Detector(networks, model).detect(picture(red=5, blue=15, yellow=2))
     boxes = dict(zip(found.labels, found.boxes_xyxy.round().tolist(), strict=True))

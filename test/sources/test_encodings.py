@@ -18,9 +18,10 @@ from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.encodings import depth_m, disparity_depth_m, image_rgb
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 
@@ -342,7 +343,7 @@ def test_each_kind_of_encoding_gives_the_clean_detections(networks, tmp_path):
 
     learner = Learner(Memory(tmp_path), networks)
     taught = Detections.of([[130, 347, 210, 428], [278, 342, 505, 512]], ["badge", "helmet"])
-    learner.teach([learner.extract(Frame(astronaut(), taught))])
+    learner.apply(Teach([Frame(astronaut(), taught)]))
     detector = Detector(networks, learner.model())
     picture = np.ascontiguousarray(astronaut()[60:, 20:])
     clean = detect(picture)

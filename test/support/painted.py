@@ -10,6 +10,7 @@ from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.features import FeatureBlock, Layout
 from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 
 CELL, COLUMNS, ROWS = 32, 6, 4
@@ -81,7 +82,7 @@ def lesson(label, frames=8, box=None, **others):
 
 
 def teach(learner, frames):
-    return learner.teach(learner.extract_all(frames))
+    return learner.apply(Teach(frames))
 
 
 def seen(learner, **cells):

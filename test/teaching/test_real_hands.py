@@ -13,12 +13,11 @@ from fewshot_detection_ros.core.boxes import iou
 from fewshot_detection_ros.core.errors import LessonError
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.files import lessons_in
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.videos import VideoWriter
-from fewshot_detection_ros.teaching.files import give, lessons_in
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture
@@ -73,11 +72,7 @@ def test_a_can_is_found_in_a_video_from_colour_alone(learner, data, tmp_path):
     with closing(VideoWriter(tmp_path / "can.mp4")) as video:
         for frame in frames:
             video.write(frame.image_rgb)
-    list(
-        give(
-            lessons_in(str(tmp_path / "can.mp4"), BagTopics(), list, "can"), RequestHandler(learner)
-        )
-    )
+    learner.apply(lessons_in(str(tmp_path / "can.mp4"), BagTopics(), "can"))
     stored = np.array([each.boxes[0].xyxy for each in learner.memory.history().lessons[0].frames])
     truth = np.concatenate([frame.objects.boxes_xyxy for frame in frames])
     assert (iou(stored, truth).diagonal() >= 0.5).tolist() == [True] * len(frames)

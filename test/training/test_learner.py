@@ -12,10 +12,11 @@ from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.edits import Retrain, Undo
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_lessons_accumulate_and_outlive_the_learner(learner):
 def test_each_frame_meets_the_networks_once(learner):
     teach(learner, lesson("mug", 5))
     teach(learner, lesson("ball", 5))
-    learner.retrain()
+    learner.apply(Retrain())
     assert learner.networks.passes == 10
 
 
@@ -57,7 +58,7 @@ def test_a_frame_is_stored_once_however_often_it_is_taught(learner):
         'Learnt "mug" from 1 of 100 frames. Dropped 99: 99 already taught.'
     )
     assert teach(learner, lesson("mug", 1)).message.startswith("Nothing new")
-    learner.apply(edits.undo)  # of the repetition, and not of the lesson
+    learner.apply(Undo())  # of the repetition, and not of the lesson
     assert learner.memory.objects() == {"mug": 1}
     assert seen(learner, mug=4) == [("mug", 4)]
 
@@ -110,12 +111,12 @@ def test_warns_of_objects_that_are_easily_confused(learner):
 def test_a_correction_holds_until_it_is_undone(learner, objects):
     teach(learner, lesson("mug"))
     assert seen(learner, other_mug=5) == [("mug", 5)]
-    learner.correct(
-        learner.extract(Frame(picture(seed, other_mug=7), objects)) for seed in range(4)
+    learner.apply(
+        Teach([Frame(picture(seed, other_mug=7), objects) for seed in range(4)], correction=True)
     )
     assert seen(learner, other_mug=5, mug=9) == [("mug", 9)]
     assert learner.memory.objects() == {"mug": 8}
-    learner.apply(edits.undo)
+    learner.apply(Undo())
     assert seen(learner, other_mug=5) == [("mug", 5)]
 
 
@@ -123,7 +124,7 @@ def test_a_correction_holds_until_it_is_undone(learner, objects):
 def test_the_teacher_s_last_word_on_a_view_counts(learner, objects):
     pictures = [picture(seed, other_mug=7) for seed in range(4)]
     teach(learner, lesson("mug"))
-    learner.correct(learner.extract(Frame(each, objects)) for each in pictures)
+    learner.apply(Teach([Frame(each, objects) for each in pictures], correction=True))
     teach(learner, lesson("mug"))
     assert seen(learner, other_mug=5) == []
     teach(learner, [Frame(each, Detections.of(cell(7), ["mug"])) for each in pictures])
@@ -136,7 +137,7 @@ def test_correcting_a_view_that_was_taught_takes_it_back(learner, objects):
     teach(learner, lesson("mug"))
     teach(learner, [Frame(slip, Detections.of(cell(7), ["mug"]))])
     assert seen(learner, ball=2, mug=9) == [("mug", 2), ("mug", 9)]
-    outcome = learner.correct([learner.extract(Frame(slip, objects))])
+    outcome = learner.apply(Teach([Frame(slip, objects)], correction=True))
     assert "every view" not in outcome.message
     assert seen(learner, ball=2, mug=9) == [("mug", 9)]
     with learner.memory.reading() as contents:
@@ -148,7 +149,7 @@ def test_a_misnamed_view_goes_to_its_new_name_and_can_go_back(learner):
         wrong, right = (
             replace(view, objects=view.objects.relabelled([x])) for x in (instead_of, name)
         )
-        message = learner.correct([learner.extract(wrong)]).message
+        message = learner.apply(Teach([wrong], correction=True)).message
         assert f'not "{instead_of}". That takes back every view of "{instead_of}"' in message
         assert "confused" not in teach(learner, [right]).message
 
@@ -168,13 +169,15 @@ def test_a_correction_changes_no_other_score(learner):
     teach(learner, lesson("mug") + lesson("ball"))
     before = scores()
     wrong = Detections.of(cell(7), ["mug"])
-    learner.correct(learner.extract(Frame(picture(seed, other_mug=7), wrong)) for seed in range(6))
+    learner.apply(
+        Teach([Frame(picture(seed, other_mug=7), wrong) for seed in range(6)], correction=True)
+    )
     assert (len(before), scores().tolist()) == (2, before.tolist())
 
 
 def test_none_of_mine_says_nothing_of_an_object_taught_later(learner):
     teach(learner, lesson("mug"))
-    learner.correct(learner.extract(Frame(picture(seed, ball=3))) for seed in range(60))
+    learner.apply(Teach([Frame(picture(seed, ball=3)) for seed in range(60)], correction=True))
     teach(learner, lesson("ball", 2))
     assert seen(learner, ball=3, mug=9) == [("ball", 3), ("mug", 9)]
 
@@ -182,7 +185,7 @@ def test_none_of_mine_says_nothing_of_an_object_taught_later(learner):
 def test_each_of_sixty_frames_of_none_of_mine_counts(learner):
     teach(learner, lesson("mug"))
     shown = [picture(seed, **({"other_mug": 7} if seed == 31 else {})) for seed in range(60)]
-    learner.correct(learner.extract(Frame(each)) for each in shown)
+    learner.apply(Teach(map(Frame, shown), correction=True))
     assert seen(learner, other_mug=5, mug=9) == [("mug", 9)]
 
 
@@ -197,7 +200,7 @@ def test_a_new_head_or_new_networks_retrain_without_the_teacher(learner):
     others = PaintedNetworks("others")
     with pytest.raises(FewshotError, match="other networks"):
         Detector(others, learner.model())
-    Learner(learner.memory, others, "reweighting", HeadSettings(centres=50)).retrain()
+    Learner(learner.memory, others, "reweighting", HeadSettings(centres=50)).apply(Retrain())
     follower = Learner(learner.memory, others)
     teach(follower, lesson("ball", 3))
     recipe = follower.model().recipe
@@ -229,7 +232,7 @@ def test_a_bad_lesson_changes_nothing(learner, monkeypatch, frames, cause):
     teach(learner, lesson("mug", 2))
     before = learner.model().to_bytes()
     monkeypatch.setattr(limits, "MAX_LESSON_FRAMES", 3)
-    monkeypatch.setattr(edits, "MAX_OBJECTS", 2)
+    monkeypatch.setattr("fewshot_detection_ros.service.learner.MAX_OBJECTS", 2)
     with pytest.raises(FewshotError, match=cause):
         teach(learner, frames)
     assert (learner.memory.objects(), learner.model().to_bytes()) == ({"mug": 2}, before)

@@ -10,15 +10,16 @@ from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.evaluation.tally import Tally
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import read_picture
-from fewshot_detection_ros.training.learner import Learner
 
 
 def detector_of(frames, networks, folder):
     learner = Learner(Memory(folder), networks)
-    learner.teach(learner.extract_all(frames))
+    learner.apply(Teach(frames))
     return Detector(networks, learner.model())
 
 

@@ -14,9 +14,10 @@ from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.runtime import Runtime
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training import train
-from fewshot_detection_ros.training.learner import Learner
 
 
 def test_the_stand_in_refuses_what_a_gpu_does():
@@ -33,7 +34,7 @@ def test_the_stand_in_refuses_what_a_gpu_does():
 def test_teaching_correcting_and_detecting(head, tiny_settings, calibrated, tmp_path, monkeypatch):
     def shown(name, label, count):
         boxes = Detections.of(cell(7), [label]) if label else Detections.empty()
-        return learner.extract_all(Frame(picture(n, **{name: 7}), boxes) for n in range(count))
+        return [Frame(picture(n, **{name: 7}), boxes) for n in range(count)]
 
     monkeypatch.setattr(Runtime, "choose", lambda _: Runtime(DEVICE, "fp32"))
     on_it = partial(ThreadPoolExecutor, initializer=lambda: SecondDevice().__enter__())
@@ -42,7 +43,7 @@ def test_teaching_correcting_and_detecting(head, tiny_settings, calibrated, tmp_
         networks = Networks.load(tiny_settings)
         settings = HeadSettings(calibration=calibrated, hold_out=True)
         learner = Learner(Memory(tmp_path), networks, head, settings)
-        learner.teach([*shown("mug", "mug", 6), *shown("ball", "ball", 6)])
-        learner.correct([*shown("book", "mug", 1), *shown("stranger", "", 1)])
+        learner.apply(Teach(shown("mug", "mug", 6) + shown("ball", "ball", 6)))
+        learner.apply(Teach(shown("book", "mug", 1) + shown("stranger", "", 1), correction=True))
         found = Detector(networks, learner.model()).detect(picture(9, mug=7), threshold=0)
     assert set(found.labels) == {"mug", "ball"}

@@ -6,7 +6,9 @@ const dialog = $("#ask");
 
 /** Null if it is cancelled. Otherwise the `text` as edited, one of the `choices`, or true. */
 export function ask({ title, note = "", verb, danger = false, text, choices }) {
-  const [input, select, yes] = [$("input", dialog), $("select", dialog), $("[value=yes]", dialog)];
+  const input = $("input", dialog);
+  const select = $("select", dialog);
+  const yes = $("[value=yes]", dialog);
   $("h2", dialog).textContent = title;
   $(".note", dialog).textContent = note;
   Object.assign(yes, { textContent: verb, className: danger ? "danger" : "primary" });
@@ -20,9 +22,3 @@ export function ask({ title, note = "", verb, danger = false, text, choices }) {
     dialog.onclose = () => answer(dialog.returnValue ? input.value || select.value || true : null);
   });
 }
-
-export const FORGETTING = {
-  note: "Its pictures are erased for good. Neither this nor any earlier change can then be undone.",
-  verb: "Forget",
-  danger: true,
-};

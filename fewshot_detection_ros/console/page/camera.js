@@ -8,7 +8,9 @@ const PERIOD_MS = 1000 / 30;
 
 const video = make("video", { muted: true, playsInline: true });
 const canvas = make("canvas");
-let [stream, cameras, accepted] = [null, [], false];
+let stream = null;
+let cameras = [];
+let accepted = false;
 
 /** The browser's own errors do not say what to do. */
 export async function openDevice(kind, constraints) {
@@ -31,7 +33,8 @@ async function start(choice = { facingMode: "user" }) {
 
 function stop() {
   stream?.getTracks().forEach((track) => track.stop());
-  [stream, accepted] = [null, false];
+  stream = null;
+  accepted = false;
   send("cut");
 }
 
@@ -45,7 +48,8 @@ async function upload(own) {
       continue;
     }
     lastFrame = frame;
-    [canvas.width, canvas.height] = [video.videoWidth, video.videoHeight];
+    canvas.width = video.videoWidth;
+    canvas.height = video.videoHeight;
     canvas.getContext("2d").drawImage(video, 0, 0);
     send(await new Promise((done) => canvas.toBlob(done, "image/jpeg", 0.9)));
     await pause(began + PERIOD_MS - performance.now());

@@ -3,22 +3,22 @@
 import { BoxEditor, load, place } from "./boxes.js";
 import { $, capitalised, coloured, make } from "./dom.js";
 import { call } from "./link.js";
-import { objectCalled } from "./memory.js";
+import { objectCalled, seen } from "./memory.js";
 import { attempt } from "./news.js";
 
 const dialog = $("#frame");
 const editor = new BoxEditor($(".picture", dialog), { onChange: () => ($("#save-box").disabled = false) });
 
-export function openFrame(frame, label) {
-  const where = { lesson: frame.lesson, frame: frame.number };
+export function openFrame(lesson, frame, label) {
+  const where = { lesson: frame.lesson, frame: frame.number, saw: seen([lesson]) };
   const own = frame.boxes.find((box) => !label || box.label === label);
   const colourOf = (box) => objectCalled(box?.label)?.colour;
-  const change = (action, values) => async () => {
-    await attempt(dialog, () => call(action, { ...where, ...values() }));
+  const change = (kind, values) => async () => {
+    await attempt(dialog, () => call("edit", { kind, ...where, ...values() }));
     dialog.close();
   };
   $("#remove-frame").onclick = change("remove", () => ({}));
-  $("#save-box").onclick = change("rebox", () => ({ box: editor.box, which: frame.boxes.indexOf(own) }));
+  $("#save-box").onclick = change("rebox", () => ({ box: editor.box, which: frame.boxes.indexOf(own), old_box: own.xyxy }));
   Object.assign($("#save-box"), { disabled: true, hidden: !own });
   $("h2", dialog).textContent = `Frame ${frame.number}`;
   const notes = [frame.dropped && `not used: ${frame.dropped}.`, own && "drag to box it again."];

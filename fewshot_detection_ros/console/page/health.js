@@ -23,7 +23,9 @@ function framesASecond() {
 
 function show() {
   const { values = {}, warnings = [] } = (state.connection === "up" && state.report) || {};
-  const [problem, rate, delay] = [trouble(), framesASecond(), values["delay (ms)"]];
+  const problem = trouble();
+  const rate = framesASecond();
+  const delay = values["delay (ms)"];
   if ($("#trouble").textContent !== problem) $("#trouble").textContent = problem;
   $("#trouble").hidden = !problem;
   $("#health").dataset.level = problem ? "bad" : warnings.length ? "warn" : "good";

@@ -3,11 +3,15 @@
 import { $, make } from "./dom.js";
 import { call, emit, on, state } from "./link.js";
 
-export const memory = { objects: [], lessons: [], undo: "", redo: "", loaded: false };
+export const memory = { objects: [], lessons: [], undo: [], redo: [], loaded: false };
 
 export const objectCalled = (label) => memory.objects.find((each) => each.label === label);
 
-let [fetched, fetching] = [null, false];
+/** What an edit says that it saw of some lessons. The learner refuses it if they have changed. */
+export const seen = (lessons) => lessons.map(({ id, time, labels }) => [id, time, labels]);
+
+let fetched = null;
+let fetching = false;
 
 async function catchUp() {
   const version = state.learner?.model_version;

@@ -1,9 +1,9 @@
 // The gallery of objects, and each one's lessons.
 
-import { ask, FORGETTING } from "./ask.js";
+import { ask } from "./ask.js";
 import { $, all, counted, dot, make, quoted } from "./dom.js";
 import { call, post } from "./link.js";
-import { memory, objectCalled } from "./memory.js";
+import { memory, objectCalled, seen } from "./memory.js";
 import { attempt } from "./news.js";
 import { frameTile, lessonCard } from "./tiles.js";
 
@@ -19,7 +19,7 @@ export function showGallery() {
   const ownerless = lessons.filter(({ labels }) => !labels.some(objectCalled));
   $("#scenes").replaceChildren(...ownerless.reverse().map((lesson) => lessonCard(lesson)));
   for (const way of ["undo", "redo"]) {
-    Object.assign($(`#${way}`), { disabled: !memory[way], title: memory[way] });
+    Object.assign($(`#${way}`), { disabled: !memory[way].length, title: memory[way][0]?.description ?? "" });
   }
   for (const button of all("[data-download]")) button.disabled = !objects.length;
 }
@@ -45,13 +45,17 @@ export function showObject(object) {
   $("#lessons").replaceChildren(...lessons.reverse().map((lesson) => lessonCard(lesson, label)));
   $("#merge").disabled = !others.length;
 
-  const change = (question, request) => async () => {
+  const lessonsBefore = memory.lessons; // the memory may change while a question is open
+  const change = (question, editFor) => async () => {
     const answer = await ask(question);
-    if (answer) attempt($("[data-screen=object]"), () => request(answer));
+    if (!answer) return;
+    const edit = editFor(answer);
+    const about = lessonsBefore.filter(({ labels }) => labels.includes(label) || labels.includes(edit.new));
+    attempt($("[data-screen=object]"), () => call("edit", { ...edit, saw: seen(about) }));
   };
   $("#rename").onclick = change(
     { title: `Rename ${quoted(label)}`, verb: "Rename", text: label },
-    (name) => call("rename", { old: label, new: name }),
+    (name) => ({ kind: "rename", old: label, new: name }),
   );
   $("#merge").onclick = change(
     {
@@ -60,9 +64,16 @@ export function showObject(object) {
       verb: "Merge",
       choices: [...new Set([...object.confused_with, ...others])],
     },
-    (name) => call("rename", { old: label, new: name, merge: true }),
+    (name) => ({ kind: "join", old: label, new: name }),
   );
-  $("#forget").onclick = change({ ...FORGETTING, title: `Forget ${quoted(label)}?` }, () => call("forget", { label }));
+  $("#forget").onclick = change(
+    { title: `Forget ${quoted(label)}?`, note: "Undo brings it back.", verb: "Forget" },
+    () => ({ kind: "forget", label }),
+  );
+  $("#erase").onclick = change(
+    { title: `Erase ${quoted(label)}?`, note: "Its pictures are erased for good. This cannot be undone.", verb: "Erase", danger: true },
+    () => ({ kind: "forget", label, erase: true }),
+  );
 }
 
 async function download(format) {
@@ -76,5 +87,6 @@ for (const button of all("[data-download]")) {
   button.onclick = () => attempt(button, () => download(button.dataset.download));
 }
 for (const way of ["undo", "redo"]) {
-  $(`#${way}`).onclick = ({ target }) => attempt(target, () => call("step", { way }));
+  const step = () => call("edit", { kind: way, model_version: memory[way][0].model_version });
+  $(`#${way}`).onclick = ({ target }) => attempt(target, step);
 }

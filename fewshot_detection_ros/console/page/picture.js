@@ -11,7 +11,9 @@ const canvas = $("#picture canvas");
 const pen = canvas.getContext("2d");
 const buttons = new Map(); // by track, so that the keyboard's focus stays on its object
 let drawing = Promise.resolve();
-let [frozen, owed, heardAt] = [false, 0, performance.now()];
+let frozen = false;
+let owed = 0;
+let heardAt = performance.now();
 
 /** What is on the screen, if anything is. */
 export let shot = null;
@@ -22,7 +24,8 @@ export function freeze() {
 }
 
 export function thaw() {
-  [frozen, heardAt] = [false, performance.now()];
+  frozen = false;
+  heardAt = performance.now();
   for (; owed > 0; owed--) send("next");
 }
 
@@ -33,7 +36,8 @@ async function draw(next) {
     shot = next;
     fit($("#picture"), shot);
     if (canvas.width !== bitmap.width || canvas.height !== bitmap.height) {
-      [canvas.width, canvas.height] = [bitmap.width, bitmap.height];
+      canvas.width = bitmap.width;
+      canvas.height = bitmap.height;
     }
     pen.drawImage(bitmap, 0, 0);
     shot.found.forEach(drawMask);
@@ -76,7 +80,8 @@ function drawBoxes() {
 
 /** A picture that has stopped must not pass for a live one. */
 function showSilence() {
-  const [panel, online] = [$("#no-camera"), state.connection === "up"];
+  const panel = $("#no-camera");
+  const online = state.connection === "up";
   const wantsCamera = state.takes_camera && !state.filming;
   if (online && !wantsCamera && (frozen || performance.now() - heardAt < NO_CAMERA_MS)) return;
   if (state.connection === "opening") return;

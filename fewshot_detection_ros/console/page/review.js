@@ -12,7 +12,8 @@ const KEPT = 50;
 const question = $("#question");
 const answered = new Set(); // the next is asked at once, while the learner trains on the last
 let answering = Promise.resolve();
-let [asked, shown] = [null, null]; // no answer counts until its picture is on the screen
+let asked = null; // no answer counts until its picture is on the screen
+let shown = null;
 
 async function show() {
   const all = state.sightings ?? [];
@@ -25,7 +26,8 @@ async function show() {
 
   const next = open.find(({ id }) => id === asked?.id) ?? open[0]; // a newcomer does not barge in
   if (next?.id === asked?.id && next?.label === asked?.label) return;
-  [asked, shown] = [next, null];
+  asked = next;
+  shown = null;
   question.ariaBusy = "true";
   if (!next) return;
   const size = await load($(".picture img", question), `/pictures/sighting/${next.id}`).catch(() => null);
@@ -34,7 +36,8 @@ async function show() {
   place(coloured($(".spotlight", question), next.colour), next.box, size);
   $("#close-up").replaceChildren(tile("div", `/pictures/sighting/${next.id}?round=${next.box}`, next.box, next.colour));
   $("h2", question).textContent = `Is this ${quoted(next.label)}?`;
-  [shown, question.ariaBusy] = [next, null];
+  shown = next;
+  question.ariaBusy = null;
 }
 
 function answer(right) {

@@ -8,7 +8,8 @@ import { attempt } from "./news.js";
 import { freeze, shot, thaw } from "./picture.js";
 import { arrange } from "./teach.js";
 
-const [form, name] = [$("#selection"), $("#other-name")];
+const form = $("#selection");
+const name = $("#other-name");
 let taken = null; // the label that the detector gave the box, if it gave one
 
 const editor = new BoxEditor($("#picture"), {
@@ -50,7 +51,8 @@ function select(box, found) {
 }
 
 function choice({ label, colour }) {
-  return make("button", { type: "button", onclick: () => judge(label, true) }, dot(colour), `It is ${quoted(label)}`);
+  const onclick = () => nameBox({ label, known: true });
+  return make("button", { type: "button", onclick }, dot(colour), `It is ${quoted(label)}`);
 }
 
 export function close() {
@@ -61,27 +63,22 @@ export function close() {
   thaw();
 }
 
-async function submit(action, values) {
-  const request = () => call(action, { shot: shot.number, box: editor.box, taken_for: taken, ...values });
+/** Names the selected box. With no label, it only says that the detector's name was wrong. */
+export async function nameBox(values = {}) {
+  if (!(values.label || values.taken_for || taken)) return close();
   const number = shot.number;
+  const request = () => call("name_box", { shot: number, box: editor.box, taken_for: taken, ...values });
   if (!(await attempt(form, request))) return;
   $("#name").value = "";
   if (shot.number === number) close();
 }
 
-/** "It is that object", or is not. With no label, the one that it was taken for. */
-export function judge(label, right) {
-  label ??= taken;
-  return label ? submit("judge", { label, right }) : close();
-}
-
 form.onsubmit = (event) => {
   event.preventDefault();
   name.blur();
-  if (event.submitter?.id === "learn-one") judge(name.value, true);
-  else submit("follow", { label: name.value });
+  nameBox({ label: name.value, follow: event.submitter?.id !== "learn-one" });
 };
-$("#not-this").onclick = () => judge(null, false);
+$("#not-this").onclick = () => nameBox();
 $("#deselect").onclick = close;
 
 $("#new-box").onclick = () => {

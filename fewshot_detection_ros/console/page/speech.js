@@ -1,6 +1,5 @@
 // Push to talk. The console recognises the words, and this device's own voice answers.
 
-import { ask, FORGETTING } from "./ask.js";
 import { openDevice } from "./camera.js";
 import { $, isShortcut, quoted } from "./dom.js";
 import { call, on, post, state } from "./link.js";
@@ -12,9 +11,13 @@ const LONGEST_MS = 15000;
 const TAIL_MS = 250; // people let go before their last word has ended
 const HINT_EVERY_MS = 4000;
 
-const [button, heard] = [$("#talk"), $("#heard")];
-let [finish, pressedAt] = [null, 0]; // `finish` is set while it listens
-let [answerAwaited, lastHint, hintedAt] = [false, "", 0];
+const button = $("#talk");
+const heard = $("#heard");
+let finish = null; // `finish` is set while it listens
+let pressedAt = 0;
+let answerAwaited = false;
+let lastHint = "";
+let hintedAt = 0;
 
 function press() {
   if (finish) return finish();
@@ -72,13 +75,9 @@ async function converse() {
 async function obey({ text, kind, label }) {
   const words = text.replace(/[.,!?]/g, "");
   if (selection.isOpen()) {
-    if (kind === "teach" || kind === "not") return selection.judge(label, kind === "teach");
-    if (/^(no )?not (this|that)( one)?$/i.test(words)) return selection.judge(null, false);
-  }
-  // A misheard word must not erase anything.
-  if (/\bforget\b/i.test(text) && !(await ask({ ...FORGETTING, title: quoted(text) }))) {
-    answerAwaited = false;
-    return;
+    if (kind === "teach") return selection.nameBox({ label });
+    if (kind === "not") return selection.nameBox({ taken_for: label });
+    if (/^(no )?not (this|that)( one)?$/i.test(words)) return selection.nameBox();
   }
   try {
     await call("instruct", { sentence: text });
@@ -110,7 +109,8 @@ on("news", (message) => {
 on("state", () => {
   const hint = answerAwaited && state.lesson?.hint;
   if (!hint || hint === lastHint || performance.now() < hintedAt + HINT_EVERY_MS) return;
-  [lastHint, hintedAt] = [hint, performance.now()];
+  lastHint = hint;
+  hintedAt = performance.now();
   say(hint);
 });
 

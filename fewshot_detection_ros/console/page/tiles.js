@@ -5,7 +5,7 @@ import { place } from "./boxes.js";
 import { capitalised, coloured, counted, make, quoted } from "./dom.js";
 import { openFrame } from "./frame.js";
 import { call } from "./link.js";
-import { objectCalled } from "./memory.js";
+import { objectCalled, seen } from "./memory.js";
 import { attempt } from "./news.js";
 
 const AT_ONCE = 60; // frames; a data set's lesson may have thousands
@@ -14,7 +14,8 @@ const AT_ONCE = 60; // frames; a data set's lesson may have thousands
 export function tile(tag, src, box, colour) {
   const element = make(tag, { className: "tile" }, make("img", { src, alt: "", loading: "lazy" }));
   if (box) {
-    const [width, height] = [box[2] - box[0], box[3] - box[1]];
+    const width = box[2] - box[0];
+    const height = box[3] - box[1];
     const side = Math.max(width, height) / 0.75;
     const centred = [side - width, side - height, side + width, side + height].map((twice) => twice / 2);
     const outline = coloured(make("span", { className: "box" }), colour);
@@ -49,7 +50,7 @@ export function lessonParts(lesson, label) {
   remove.onclick = async () => {
     const title = `Remove this ${lesson.kind} from all ${lesson.labels.length} of its objects?`;
     if (lesson.labels.length > 1 && !(await ask({ title, verb: "Remove", danger: true }))) return;
-    attempt(remove.closest(".card"), () => call("remove", { lesson: lesson.id }));
+    attempt(remove.closest(".card"), () => call("edit", { kind: "remove", lesson: lesson.id, saw: seen([lesson]) }));
   };
   const others = label && lesson.labels.length > 1 ? ` · with ${counted(lesson.labels.length - 1, "other object")}` : "";
   const tiles = make("div", { className: "tiles" });
@@ -70,7 +71,7 @@ async function fill(tiles, lesson, label) {
     for (const frame of frames.splice(0, AT_ONCE)) {
       const button = frameTile("button", frame, label);
       button.ariaLabel = capitalised(`frame ${frame.number} of ${lesson.kind} ${lesson.id}`);
-      button.onclick = () => openFrame(frame, label);
+      button.onclick = () => openFrame(lesson, frame, label);
       tiles.append(button);
     }
     more.textContent = `${frames.length} more`;

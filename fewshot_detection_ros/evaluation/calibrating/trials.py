@@ -16,9 +16,11 @@ from fewshot_detection_ros.evaluation.matching import Boxes
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.service.edits import Retrain
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.calibration import Calibration
-from fewshot_detection_ros.training.learner import Learner
 
 PICTURES = 150
 PICTURES_A_VARIATION = 40
@@ -86,12 +88,11 @@ def run_trials(suite: Suite, networks: Networks, calibration: Calibration) -> It
             calibration.write(Path(folder))
             memory = Memory(folder)
             settings = HeadSettings(calibration=folder)
-            teacher = Learner(memory, networks, settings=settings)
-            teacher.teach(teacher.extract_all(episode.teach))
+            Learner(memory, networks, settings=settings).apply(Teach(episode.teach))
             for head in HEADS:
                 learner = Learner(memory, networks, head, settings)
                 if head != memory.history().recipe.head:
-                    learner.retrain()
+                    learner.apply(Retrain())
                 detector = Detector(networks, learner.model())
                 for test, weight in episode.tests:
                     pictures = [_seen(frame, detector) for frame in test]

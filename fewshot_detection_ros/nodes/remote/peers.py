@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -51,17 +51,17 @@ class Peer:
             if name not in self._clients:
                 self._clients[name] = self._node.create_client(kind, name, qos_profile=REQUESTS)
             client = self._clients[name]
-        self.await_server(client.service_is_ready)
-        return succeeded(self.result_of(client.call_async(kind.Request(**fields))))
-
-    def await_server(self, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + DISCOVERY_S
-        while not is_ready():
+        while not client.service_is_ready():
             if time.monotonic() > deadline or not self._node.active:
                 raise FewshotError(f"no {self._role} is running")
             time.sleep(0.01)
+        response = self._result_of(client.call_async(kind.Request(**fields)))
+        if not getattr(response, "success", True):
+            raise FewshotError(response.message)
+        return response
 
-    def result_of(self, future: Future) -> Any:
+    def _result_of(self, future: Future) -> Any:
         """Training may take minutes, so it waits for as long as the node shows signs of life."""
         done = threading.Event()
         asked_at = time.monotonic()
@@ -80,9 +80,3 @@ class Peer:
     def _close(self) -> None:
         for client in self._clients.values():
             self._node.destroy_client(client)
-
-
-def succeeded(response: Any) -> Any:
-    if not getattr(response, "success", True):
-        raise FewshotError(response.message)
-    return response

@@ -1,36 +1,33 @@
 """`RemoteRobot`: the console's `Robot`, on a ROS graph."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, fields
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.srv import GetParameters, SetParameters
-from rclpy.action import ActionClient
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
-from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray, Point2D
 
 from fewshot_detection_ros import srv
-from fewshot_detection_ros.action import Demonstrate
 from fewshot_detection_ros.console.browsers import Browsers
-from fewshot_detection_ros.console.robot import MemoryReader, Report, Subscriptions
+from fewshot_detection_ros.console.robot import Report, Subscriptions
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback
 from fewshot_detection_ros.nodes.conversions import box_message, image_message
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import NEWEST, QUEUED, ManagedNode
-from fewshot_detection_ros.nodes.remote.peers import Peer, succeeded
+from fewshot_detection_ros.nodes.remote.peers import Peer
 from fewshot_detection_ros.nodes.remote.shots import ShotAssembler
 from fewshot_detection_ros.nodes.remote.stores import RemoteMemory, RemoteQueue
+from fewshot_detection_ros.service.change import Edit
+from fewshot_detection_ros.service.edits import to_json
+from fewshot_detection_ros.service.teach import NameBox
 from fewshot_detection_ros.sources import encodings, messages
-from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.teaching.commands import Command
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
 from fewshot_detection_ros.teaching.sampling import Sample
 
@@ -55,8 +52,6 @@ class RemoteRobot:
         node.resources.callback(lambda: self._subscribe(Subscriptions()))
         self._changed = node.create_guard_condition(lambda: self._subscribe(self._wanted))
         node.resources.callback(node.destroy_guard_condition, self._changed)
-        self._demonstrate = ActionClient(node, Demonstrate, "demonstrate")
-        node.resources.callback(self._demonstrate.destroy)
         node.input(LearnerStatus, "learner_status", self._on_status, STATUSES)
 
     def provide(self, wanted: Subscriptions) -> None:
@@ -104,30 +99,26 @@ class RemoteRobot:
             self._detector.call(srv.Pick, "pick", image=image, point=point).box
         )
 
-    def demonstrate(self, label: str, first_box: Array | None) -> None:
-        goal = Demonstrate.Goal(label=label)
-        if first_box is not None:
-            goal.first_box = box_message(first_box)
-        self._learner.await_server(self._demonstrate.server_is_ready)
-        accepted = self._learner.result_of(self._demonstrate.send_goal_async(goal))
-        succeeded(self._learner.result_of(accepted.get_result_async()).result)
+    def teach(self, label: str) -> None:
+        self._learner.call(srv.Teach, "teach", label=label)
 
     def instruct(self, sentence: str) -> None:
         self._learner.call(srv.Instruct, "instruct", sentence=sentence)
 
-    def carry_out(self, command: Command, frame: Frame | None = None) -> None:
-        if frame is not None:
-            kind, name = (srv.Correct, "correct") if command.kind == "not" else (srv.Teach, "teach")
-            images = [image_message(Header(), frame.image_rgb)]
-            boxes = list(map(box_message, frame.objects.boxes_xyxy))
-            self._learner.call(kind, name, label=command.label, images=images, boxes=boxes)
-        elif command.kind == "forget":
-            self._learner.call(srv.Forget, "forget", label=command.label)
-        else:
-            self._learner.call(Trigger, command.kind)
-
-    def change(self, edit: Callable[[MemoryReader], object]) -> None:
-        edit(self.memory)
+    def apply(self, change: Edit | NameBox) -> None:
+        if isinstance(change, Edit):
+            self._learner.call(srv.Edit, "edit", json=to_json(change))
+            return
+        self._learner.call(
+            srv.NameBox,
+            "name_box",
+            image=image_message(Header(), change.image_rgb),
+            box=box_message(change.box_xyxy),
+            label=change.label,
+            taken_for=change.taken_for,
+            known=change.known,
+            follow_from=[] if change.follow_from is None else [box_message(change.follow_from)],
+        )
 
     def _subscribe(self, wanted: Subscriptions) -> None:
         for name, is_wanted in asdict(wanted).items():

@@ -4,19 +4,16 @@ import tempfile
 from collections import defaultdict
 from typing import IO, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from fewshot_detection_ros import srv
 from fewshot_detection_ros.memory.catalogue import (
     BoxEntry,
+    ChangeEntry,
     FrameEntry,
     LessonEntry,
     ObjectEntry,
     Overview,
 )
 from fewshot_detection_ros.memory.sightings import Sighting
-from fewshot_detection_ros.nodes.conversions import box_message
 from fewshot_detection_ros.nodes.remote.peers import Peer
 
 
@@ -29,6 +26,16 @@ class RemoteMemory:
         return Overview(
             objects=list(map(_object, answer.objects)), undo=answer.undo, redo=answer.redo
         )
+
+    def changes(self) -> dict[str, list[ChangeEntry]]:
+        answer = self._call(srv.ListChanges, "list_changes")
+        return {
+            way: [
+                ChangeEntry(model_version=e.model_version, description=e.description)
+                for e in changes
+            ]
+            for way, changes in (("undo", answer.undo), ("redo", answer.redo))
+        }
 
     def lessons(self) -> list[LessonEntry]:
         return list(map(_lesson, self._call(srv.ListLessons, "list_lessons").lessons))
@@ -48,16 +55,6 @@ class RemoteMemory:
             file.write(piece.data)
         file.seek(0)
         return file
-
-    def rename(self, old: str, new: str, merge: bool) -> None:
-        self._call(srv.Rename, "merge_objects" if merge else "rename", old_label=old, new_label=new)
-
-    def remove(self, lesson_id: int, frame: int | None) -> None:
-        self._call(srv.Remove, "remove", lesson=lesson_id, frame=-1 if frame is None else frame)
-
-    def rebox(self, lesson_id: int, frame: int, box_xyxy: ArrayLike, *, which: int) -> None:
-        box = box_message(np.asarray(box_xyxy))
-        self._call(srv.Rebox, "rebox", lesson=lesson_id, frame=frame, box=box, which=which)
 
 
 class RemoteQueue:

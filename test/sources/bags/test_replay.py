@@ -20,11 +20,10 @@ from benchmarks.rig import Client, command_line, ros_context, started
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.learner import LearnerNode
 from fewshot_detection_ros.nodes.running import spinning
+from fewshot_detection_ros.service.files import apply_all, lessons_in
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.bags import BagTopics
-from fewshot_detection_ros.teaching.files import give, lessons_in
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,7 @@ def test_a_bag_teaches_the_frames_that_it_teaches_live(
         until(lambda: live.history().version == 3, 60)
 
     learner = Learner(Memory(tmp_path / "offline"), tiny_networks)
-    list(give(lessons_in(str(path), BagTopics(), learner.memory.objects), RequestHandler(learner)))
+    list(apply_all(lessons_in(str(path), BagTopics()), learner))
 
     def record(memory):
         return [(each.kind, each.frames) for each in memory.history().lessons]

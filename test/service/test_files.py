@@ -3,12 +3,9 @@ import numpy as np
 import pytest
 
 from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.service.files import lessons_in, scenery, shown
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.pictures import write_picture
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.files import lessons_in, scenery, shown
-
-MUG = Command("teach", "mug")
 
 
 @pytest.fixture
@@ -26,7 +23,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize(("wanted", "indices"), [(1, [0]), (4, [0, 3, 6, 9]), (50, range(12))])
 def test_one_box_is_followed_through_the_whole_sequence(folder, wanted, indices):
-    frames = list(shown(str(folder), BagTopics(), MUG, [20, 40, 60, 80], wanted).frames)
+    frames = list(shown(str(folder), BagTopics(), "mug", [20, 40, 60, 80], wanted))
     assert [frame.name for frame in frames] == [f"{folder}/frame{n}.png" for n in indices]
     for frame, index in zip(frames, indices, strict=True):
         assert frame.objects.labels.tolist() == ["mug"]
@@ -37,7 +34,7 @@ def test_one_box_is_followed_through_the_whole_sequence(folder, wanted, indices)
 def test_photographs_of_several_sizes_are_not_a_sequence(folder):
     write_picture(folder / "frame3.png", np.zeros((50, 50, 3), np.uint8))
     with pytest.raises(FewshotError, match=r"frame3\.png: .*consecutive"):
-        list(shown(str(folder), BagTopics(), MUG, [20, 40, 60, 80]).frames)
+        list(shown(str(folder), BagTopics(), "mug", [20, 40, 60, 80]))
 
 
 def test_every_picture_of_a_room_is_used(folder):
@@ -47,4 +44,4 @@ def test_every_picture_of_a_room_is_used(folder):
 def test_a_label_does_not_override_boxes_that_were_drawn(folder):
     (folder / "frame3.txt").write_text("0 0.5 0.5 0.2 0.2")
     with pytest.raises(FewshotError, match=r"frame3\.txt; leave out --label"):
-        lessons_in(str(folder), BagTopics(), list, "mug")
+        lessons_in(str(folder), BagTopics(), "mug")

@@ -3,10 +3,9 @@ import pytest
 
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.files import apply_all, lessons_in
+from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources.bags import BagTopics
-from fewshot_detection_ros.teaching.files import give, lessons_in
-from fewshot_detection_ros.teaching.handler import RequestHandler
-from fewshot_detection_ros.training.learner import Learner
 
 
 @pytest.fixture
@@ -14,18 +13,16 @@ def teach(tmp_path, tiny_networks):
     """Teaches a bag, and gives the answers. `teach.memory` is what it was taught to."""
 
     def teach(path, **options):
-        lessons = lessons_in(str(path), BagTopics(), teach.memory.objects, **options)
-        return [
-            each.message
-            for each in give(lessons, RequestHandler(Learner(teach.memory, tiny_networks)))
-        ]
+        lessons = lessons_in(str(path), BagTopics(), **options)
+        return [each.message for each in apply_all(lessons, Learner(teach.memory, tiny_networks))]
 
     teach.memory = Memory(tmp_path / "memory")
     return teach
 
 
 def first_lesson(path, topics=None):
-    return list(next(lessons_in(str(path), topics or BagTopics(), list).requests()).frames)
+    changes = lessons_in(str(path), topics or BagTopics()).changes(Memory(path.parent / "none"))
+    return list(next(changes).frames)
 
 
 def indices(recording, frames):
@@ -111,7 +108,7 @@ def test_a_lesson_ends_at_its_timeout(recording):
 @pytest.mark.parametrize(("count", "used"), [(1, 1), (40, 20), (200, 40)])
 def test_a_label_takes_the_whole_bag(recording, count, used):
     path = recording.images(range(count)).boxes(range(count)).say(0, "stop").save()
-    taken = indices(recording, lessons_in(str(path), BagTopics(), list, "mug").frames)
+    taken = indices(recording, lessons_in(str(path), BagTopics(), "mug").frames)
     assert len(taken) == used
     assert taken[-1] >= 0.95 * (count - 1)
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from painted import PaintedNetworks, cell, picture
 
-from fewshot_detection_ros import ObjectDetector, api
+from fewshot_detection_ros import ObjectDetector
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def painted(monkeypatch):
         name = settings.region_network
         return made.setdefault(name, PaintedNetworks(name))
 
-    monkeypatch.setattr(api, "shared_networks", networks)
+    monkeypatch.setattr("fewshot_detection_ros.service.learner.shared_networks", networks)
     return made
 
 
@@ -43,3 +43,10 @@ def act():
         return sorted(detector.detect(picture(999, mug=1, ball=2, book=3)).labels)
 
     return SimpleNamespace(teach=teach, found=found)
+
+
+@pytest.fixture
+def on_disk(tmp_path):
+    """Every byte in the memory's folder."""
+    folder = tmp_path / "memory"
+    return lambda: b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())

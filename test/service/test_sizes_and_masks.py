@@ -12,12 +12,11 @@ from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.bags import read_frames
 from fewshot_detection_ros.sources.datasets import read_dataset
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import write_picture
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.session import Request
 
 CAMERA = Camera.typical(192, 128)
 SEEN = picture(99, mug=8)
@@ -38,7 +37,7 @@ def reader(depth):
 def teach(detector, label, distance_m, seeds=range(4)):
     boxes, depth = Detections.of(cell(7), [label]), reader(depth_m(7, distance_m))
     frames = [Frame(picture(seed, mug=7), boxes, depth=depth) for seed in seeds]
-    detector._give(Request(Command("teach"), frames))
+    detector._apply(Teach(frames))
 
 
 def names(detector, depth):

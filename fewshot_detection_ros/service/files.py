@@ -4,25 +4,28 @@ Each function finds what faults it can at once, before the caller spends time lo
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from operator import length_hint
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import MAX_OBJECTS, check_lesson_length, clean_label
-from fewshot_detection_ros.memory.edits import Outcome
-from fewshot_detection_ros.memory.lessons import StoredLesson
+from fewshot_detection_ros.service.change import Change, Outcome, Progress
+from fewshot_detection_ros.service.learner import Learner
+from fewshot_detection_ros.service.recorded import RecordedSession, whole_video
+from fewshot_detection_ros.service.sharing import Merge
+from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.bags import BagTopics, is_bag, read_frames
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.topics import TopicFinder
 from fewshot_detection_ros.sources.datasets import read_dataset
-from fewshot_detection_ros.sources.datasets.annotated import Dataset, DatasetSettings, checked
+from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings, checked
 from fewshot_detection_ros.sources.datasets.exports import exported_lessons
 from fewshot_detection_ros.sources.datasets.folders import own_boxes, whole_picture
 from fewshot_detection_ros.sources.files import about, existing
@@ -30,33 +33,26 @@ from fewshot_detection_ros.sources.footage import Footage, Pictures, open_footag
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import is_picture
 from fewshot_detection_ros.sources.videos import Video, is_video
-from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.recorded import RecordedSession, whole_video
+from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
-from fewshot_detection_ros.teaching.session import Request
-
-if TYPE_CHECKING:  # it brings torch
-    from fewshot_detection_ros.teaching.handler import RequestHandler
 
 T = TypeVar("T")
-Lessons = Request | RecordedSession | list[tuple[StoredLesson, Dataset]]
+Lessons = Change | RecordedSession
 
 log = logging.getLogger(__name__)
 
 
-def give(lessons: Lessons, handler: "RequestHandler") -> Iterator[Outcome]:
+def apply_all(lessons: Lessons, learner: Learner, progress: Progress = iter) -> Iterator[Outcome]:
+    """A bag's commands are several changes. Anything else is one."""
     if isinstance(lessons, RecordedSession):
-        yield from lessons.replay(handler)
-    elif isinstance(lessons, list):
-        yield handler.merge(lessons)
+        yield from lessons.replay(learner, progress)
     else:
-        yield handler.carry_out(lessons)
+        yield learner.apply(lessons, progress)
 
 
 def lessons_in(
     source: str,
     topics: BagTopics,
-    known_labels: Callable[[], Iterable[str]],
     label: str | None = None,
     frames: int = DEFAULT_FRAMES,
     wake_word: str = "",
@@ -67,9 +63,9 @@ def lessons_in(
     if label is not None:
         if boxes := own_boxes(path) if path.is_dir() and not is_bag(path) else None:
             raise FewshotError(f"{source}: it has its own boxes, as in {boxes}; leave out --label")
-        return shown(source, topics, Command("teach", clean_label(label)), frames=frames)
+        return Teach(shown(source, topics, clean_label(label), frames=frames))
     if is_bag(path):
-        return _lessons_in_bag(path, topics, known_labels, wake_word)
+        return _lessons_in_bag(path, topics, wake_word)
     if is_video(path):
         raise FewshotError(f"{source}: to teach from a video, give --label")
     if is_picture(path):
@@ -83,7 +79,8 @@ def lessons_in(
             raise FewshotError("it has no boxes to learn from")
         if len(labels) > MAX_OBJECTS:
             raise FewshotError(f"it has {len(labels):,} objects; the limit is {MAX_OBJECTS}")
-    return exported_lessons(path, dataset) or Request(Command("teach"), dataset)
+    exported = exported_lessons(path, dataset)
+    return Merge(exported) if exported else Teach(dataset)
 
 
 def truth_in(
@@ -99,24 +96,21 @@ def truth_in(
 def shown(
     source: str,
     topics: BagTopics,
-    command: Command,
+    label: str,
     first_box_xyxy: Sequence[float] | None = None,
     frames: int = DEFAULT_FRAMES,
-) -> Request:
+) -> Iterable[Frame] | Lesson:
     """One object: followed from its first box, found in a recording, or filling each picture."""
     _check_frames(frames)
     footage = open_footage(source, topics)
     if first_box_xyxy is not None:
-        followed = _followed(footage, command.label, first_box_xyxy)
-        return Request(command, _started(_spread(footage, followed, frames)))
+        return _started(_spread(footage, _followed(footage, label, first_box_xyxy), frames))
     if isinstance(footage, Pictures):
         check_lesson_length(len(footage))
-        return Request(
-            command, checked(whole_picture(each, command.label) for each in footage.names)
-        )
+        return checked(whole_picture(each, label) for each in footage.names)
     if isinstance(footage, Video):
-        return whole_video(footage, command, frames)
-    return RecordedSession(footage.path, topics).whole(command)
+        return whole_video(footage, label, frames)
+    return RecordedSession(footage.path, topics).whole(label)
 
 
 def scenery(source: str, topics: BagTopics, frames: int = DEFAULT_FRAMES) -> Iterable[Frame]:
@@ -135,9 +129,7 @@ def _check_frames(frames: int) -> None:
     check_lesson_length(frames)
 
 
-def _lessons_in_bag(
-    path: Path, topics: BagTopics, known_labels: Callable[[], Iterable[str]], wake_word: str
-) -> Lessons:
+def _lessons_in_bag(path: Path, topics: BagTopics, wake_word: str) -> Lessons:
     """Its spoken commands or, if it has none, its labelled pictures as a data set."""
     with Bag(path) as bag:
         finder = TopicFinder(bag, topics)
@@ -145,9 +137,9 @@ def _lessons_in_bag(
         if not spoken and not finder.truth():
             finder.refuse("commands or labelled boxes, and no label was given")
     if spoken:
-        return RecordedSession(path, topics, known_labels, wake_word)
+        return RecordedSession(path, topics, wake_word)
     frames = read_frames(path, topics, labelled=True)
-    return Request(Command("teach"), _started(frame for frame in frames if len(frame.objects)))
+    return Teach(_started(frame for frame in frames if len(frame.objects)))
 
 
 def _followed(

@@ -154,14 +154,13 @@ def test_a_detector_notices_another_memory_of_the_same_version(
 
 CRASH = """
 import os, signal, sqlite3, sys
-from fewshot_detection_ros.memory import edits
 from fewshot_detection_ros.memory.database import Memory
 
 memory = Memory(sys.argv[1])
 with memory.reading() as open_reader:
     open_reader.stamp()
     with memory.changing() as contents:
-        contents.store(edits.rename(contents.history, "ball", "orb").history)
+        contents.store(contents.history.then("emptying", []))
     os.kill(os.getpid(), signal.SIGKILL)
 """
 

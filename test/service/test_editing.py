@@ -12,15 +12,12 @@ from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.memory import cache, contact_sheet, database, history
 from fewshot_detection_ros.memory.database import Memory
+from fewshot_detection_ros.service.edits import Rebox
 
 
 @pytest.fixture
 def memory(tmp_path):
     return Memory(tmp_path / "memory")
-
-
-def on_disk(memory):
-    return b"".join(path.read_bytes() for path in memory.folder.rglob("*") if path.is_file())
 
 
 def jpegs(memory, lesson):
@@ -116,8 +113,8 @@ def test_a_box_can_be_given_to_another_object(detector, act):
 
 def test_the_box_that_is_named_is_mended_though_the_new_one_lies_on_another(detector):
     detector.teach(picture(0, mug=7, ball=9), "mug", [cell(7), cell(9)])
-    detector._editor.rebox(1, 0, np.add(cell(9), 8), which=0)
-    (frame,) = detector._editor.frames(1)
+    detector._apply(Rebox(1, 0, tuple(np.add(cell(9), 8)), which=0))
+    (frame,) = detector._reader.frames(1)
     assert [box["xyxy"] for box in frame["boxes"]] == [list(np.add(cell(9), 8)), cell(9)]
 
 
@@ -188,31 +185,32 @@ def test_another_lesson_lands_while_the_networks_run(open_memory, detector, act,
 
 
 @pytest.mark.parametrize("erase", [lambda d: d.forget("ball"), lambda d: d.remove(2, erase=True)])
-def test_erasing_returns_the_space_and_leaves_no_trace(detector, act, memory, erase):
+def test_erasing_returns_the_space_and_leaves_no_trace(detector, act, memory, on_disk, erase):
     act.teach(detector, "mug")
-    size = len(on_disk(memory))
+    size = len(on_disk())
     act.teach(detector, "ball", range(10, 40))
     erased = jpegs(memory, 2)
     with closing(sqlite3.connect(memory.path)) as other:  # keeps the write-ahead log from going
         other.execute("SELECT count(*) FROM history").fetchall()
         erase(detector)
-        left = on_disk(memory)
+        left = on_disk()
     assert b'"ball"' not in left
     assert not any(jpeg[-200:-180] in left for jpeg in erased)
-    assert len(on_disk(memory)) < 1.1 * size
-    with pytest.raises(FewshotError, match="cannot be undone"):
-        detector.undo()
+    assert len(on_disk()) < 1.1 * size
+    assert detector.undo().message == 'Undid the lesson on "mug".'
 
 
-def test_what_is_removed_is_erased_once_it_is_too_old_to_undo(detector, act, memory, monkeypatch):
+def test_what_is_removed_is_erased_once_it_is_too_old_to_undo(
+    detector, act, memory, on_disk, monkeypatch
+):
     monkeypatch.setattr(history, "UNDOABLE", 2)
     act.teach(detector, "mug")
     trace = jpegs(memory, 1)[0][-200:-180]
     detector.remove(1, 0)
     detector.rename("mug", "cup")
-    assert trace in on_disk(memory)
+    assert trace in on_disk()
     detector.rename("cup", "mug")
-    assert trace not in on_disk(memory)
+    assert trace not in on_disk()
 
 
 def test_the_cache_keeps_what_is_trained_on_and_little_more(open_memory, act, memory, monkeypatch):

@@ -1,0 +1,1 @@
+"""Changes to a memory as values, and the one place that applies them."""
