@@ -1,1 +1,1 @@
-"""Accuracy and speed, and the report that shows them."""
+"""Measures accuracy and speed, and writes the report that shows them."""

@@ -1,30 +1,24 @@
-"""Which detections are right, by PASCAL VOC's rule."""
+"""Matches detections to true boxes, by PASCAL VOC's rule."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, iou, share_inside
+from fewshot_detection_ros.sources.frames import Frame
 
 MIN_IOU = 0.5
 
 
-class Truth(Protocol):
-    """What is really in one picture. A `Frame` is one."""
-
-    @property
-    def objects(self) -> Detections: ...
-    @property
-    def ignored(self) -> Detections: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """A truth without its picture."""
+    """A frame's ground truth, without its picture."""
 
     objects: Detections
     ignored: Detections
+
+
+Truth = Frame | Boxes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +29,30 @@ class Match:
 
 
 def match(truth: Truth, detections: Detections) -> Match:
-    """Best first, each detection claims the box of its label that it overlaps most.
+    """Matches each detection, best first, to the box of its label that it overlaps most.
 
-    A second claim on one object is a false alarm.
+    A second match to one object is a false alarm.
     """
     boxes_xyxy = np.concatenate([truth.objects.boxes_xyxy, truth.ignored.boxes_xyxy])
     labels = np.concatenate([truth.objects.labels, truth.ignored.labels])
     overlaps = iou(detections.boxes_xyxy, boxes_xyxy) * (detections.labels[:, None] == labels)
 
     hit = np.zeros(len(detections), bool)
-    excused = np.zeros(len(detections), bool)
+    on_ignored = np.zeros(len(detections), bool)
     found = np.zeros(len(truth.objects), bool)
     for row in np.argsort(-detections.scores, kind="stable"):
         if overlaps[row].max(initial=0) < MIN_IOU:
             continue
         column = overlaps[row].argmax()
         if column >= len(found):
-            excused[row] = True
+            on_ignored[row] = True
         elif not found[column]:
             hit[row] = found[column] = True
-    return Match(hit, ~hit & ~excused, found)
+    return Match(hit, ~hit & ~on_ignored, found)
 
 
 def match_outside_crowds(truth: Truth, detections: Detections) -> Match:
-    """As COCO does, it also excuses a detection that lies mostly in an ignored box of its label."""
+    """Matches as `match` does, but like COCO excuses detections mostly inside a crowd's box."""
     matched = match(truth, detections)
     inside = share_inside(detections.boxes_xyxy, truth.ignored.boxes_xyxy) >= MIN_IOU
     in_crowd = np.any(inside & (detections.labels[:, None] == truth.ignored.labels), axis=1)

@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from fewshot_detection_ros.core.boxes import Array, Detections
-from fewshot_detection_ros.evaluation.matching import Boxes, Truth, match
+from fewshot_detection_ros.evaluation.matching import Truth, match
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,13 @@ class Curve:
     recall: Array
 
     def eleven_point_ap(self) -> float:
-        """The mean, at recalls 0, 0.1 ... 1, of the best precision with that recall or more."""
+        """Averages, over recalls 0, 0.1 ... 1, the best precision with that recall or more."""
         return fmean(self.precision[self.recall >= step / 10].max(initial=0) for step in range(11))
 
 
 @dataclass(frozen=True, eq=False)
 class AveragePrecisions:
-    """By label, for each label that has a true box."""
+    """Average precisions by label, for each label that has a true box."""
 
     ap: dict[str, float]  # COCO's, over IoU 0.5 to 0.95
     ap50: dict[str, float]  # COCO's, at IoU 0.5
@@ -53,13 +53,12 @@ class AveragePrecisions:
 
 def average_precisions(truths: Sequence[Truth], found: Sequence[Detections]) -> AveragePrecisions:
     """Scores each picture's detections, which should be taken at threshold 0, against its truth."""
-    pictures = [_Picture(t.objects, t.ignored, f) for t, f in zip(truths, found, strict=True)]
-    counts = Counter(label for picture in pictures for label in picture.objects.labels)
+    counts = Counter(label for truth in truths for label in truth.objects.labels)
     if not counts:
         return AveragePrecisions({}, {}, {}, {})
     labels = sorted(counts)
-    precision = _coco_precision(pictures, labels)
-    curves = _curves(pictures, {label: counts[label] for label in labels})
+    precision = _coco_precision(truths, found, labels)
+    curves = _curves(truths, found, {label: counts[label] for label in labels})
     return AveragePrecisions(
         ap=dict(zip(labels, precision.mean(axis=(0, 1)).tolist(), strict=True)),
         ap50=dict(zip(labels, precision[0].mean(axis=0).tolist(), strict=True)),
@@ -71,24 +70,20 @@ def average_precisions(truths: Sequence[Truth], found: Sequence[Detections]) -> 
 def mask_precisions(
     truths: Sequence[Truth], found: Sequence[Detections], taught: Sequence[str]
 ) -> tuple[float | None, float | None]:
-    """COCO's mask AP and AP50, averaged over the taught labels that have a true mask."""
-    pictures = [_Picture(t.objects, t.ignored, f) for t, f in zip(truths, found, strict=True)]
-    labels = sorted({label for each in pictures for label in each.objects.labels} & set(taught))
+    """Returns COCO's mask AP and AP50, averaged over the taught labels that have a true mask."""
+    labels = sorted({label for truth in truths for label in truth.objects.labels} & set(taught))
     if not labels:
         return None, None
-    precision = _coco_precision(pictures, labels, "segm")
+    precision = _coco_precision(truths, found, labels, "segm")
     return float(precision.mean()), float(precision[0].mean())
 
 
-@dataclass(frozen=True, eq=False)
-class _Picture(Boxes):
-    found: Detections
-
-
-def _curves(pictures: list[_Picture], counts: dict[str, int]) -> dict[str, Curve]:
-    matches = [match(picture, picture.found) for picture in pictures]
-    labels = np.concatenate([picture.found.labels for picture in pictures])
-    scores = np.concatenate([picture.found.scores for picture in pictures])
+def _curves(
+    truths: Sequence[Truth], found: Sequence[Detections], counts: dict[str, int]
+) -> dict[str, Curve]:
+    matches = list(map(match, truths, found))
+    labels = np.concatenate([detections.labels for detections in found])
+    scores = np.concatenate([detections.scores for detections in found])
     hit = np.concatenate([matched.hit for matched in matches])
     counted = hit | np.concatenate([matched.false_alarm for matched in matches])
     ranked = np.argsort(-scores, kind="stable")
@@ -101,20 +96,21 @@ def _curves(pictures: list[_Picture], counts: dict[str, int]) -> dict[str, Curve
     return curves
 
 
-def _coco_precision(pictures: list[_Picture], labels: list[str], kind: str = "bbox") -> Array:
-    """(10 IoU thresholds, 101 recalls, labels), from pycocotools."""
+def _coco_precision(
+    truths: Sequence[Truth], found: Sequence[Detections], labels: list[str], iou_type: str = "bbox"
+) -> Array:
+    """Returns pycocotools' precisions, as (10 IoU thresholds, 101 recalls, labels)."""
     categories = {label: index for index, label in enumerate(labels)}
+    images = []
     true = []
     detected = []
-    for image_id, picture in enumerate(pictures):
-        shape = picture.found.picture_shape if kind == "segm" else None
-        true += _annotations(picture.objects, image_id, categories, shape)
-        true += _annotations(picture.ignored, image_id, categories, shape, crowd=True)
-        detected += _annotations(picture.found, image_id, categories, shape)
-    images = [
-        dict(zip(("id", "height", "width"), (number, *each.found.picture_shape), strict=True))
-        for number, each in enumerate(pictures)
-    ]
+    for image_id, (truth, detections) in enumerate(zip(truths, found, strict=True)):
+        height, width = detections.picture_shape
+        images.append({"id": image_id, "height": height, "width": width})
+        shape = (height, width) if iou_type == "segm" else None
+        true += _annotations(truth.objects, image_id, categories, shape)
+        true += _annotations(truth.ignored, image_id, categories, shape, crowd=True)
+        detected += _annotations(detections, image_id, categories, shape)
 
     def indexed(annotations: list[dict[str, Any]]) -> COCO:
         coco = COCO()
@@ -128,12 +124,12 @@ def _coco_precision(pictures: list[_Picture], labels: list[str], kind: str = "bb
         return coco
 
     with redirect_stdout(io.StringIO()):
-        scoring = COCOeval(indexed(true), indexed(detected), kind)
-        scoring.params.areaRng = scoring.params.areaRng[:1]  # every size together
-        scoring.params.maxDets = [100]
-        scoring.evaluate()
-        scoring.accumulate()
-    return scoring.eval["precision"][..., 0, 0]
+        evaluator = COCOeval(indexed(true), indexed(detected), iou_type)
+        evaluator.params.areaRng = evaluator.params.areaRng[:1]  # every size together
+        evaluator.params.maxDets = [100]
+        evaluator.evaluate()
+        evaluator.accumulate()
+    return evaluator.eval["precision"][..., 0, 0]
 
 
 def _annotations(
@@ -143,24 +139,22 @@ def _annotations(
     shape: tuple[int, int] | None,
     crowd: bool = False,
 ) -> list[dict[str, Any]]:
-    """With masks, given their picture's `shape`. A crowd's is its box."""
-
-    def segmentation(row: int, x1: float, y1: float, x2: float, y2: float) -> Any:
+    """Converts boxes to COCO's form, with masks if `shape` is given. A crowd's mask is its box."""
+    annotations = []
+    for row, label in enumerate(boxes.labels):
+        if label not in categories:
+            continue
+        x1, y1, x2, y2 = boxes.boxes_xyxy[row].tolist()
         mask = boxes.mask(row)
-        return mask.as_coco(shape) if shape and mask else [[x1, y1, x2, y1, x2, y2, x1, y2]]
-
-    return [
-        {
+        box_polygon = [x1, y1, x2, y1, x2, y2, x1, y2]
+        annotation = {
             "image_id": image_id,
             "category_id": categories[label],
             "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "segmentation": segmentation(row, x1, y1, x2, y2),
+            "segmentation": mask.as_coco(shape) if shape and mask else [box_polygon],
             "area": (x2 - x1) * (y2 - y1),
-            "score": score,
+            "score": float(boxes.scores[row]),
             "iscrowd": int(crowd),
         }
-        for row, ((x1, y1, x2, y2), label, score) in enumerate(
-            zip(boxes.boxes_xyxy.tolist(), boxes.labels, boxes.scores.tolist(), strict=True)
-        )
-        if label in categories
-    ]
+        annotations.append(annotation)
+    return annotations

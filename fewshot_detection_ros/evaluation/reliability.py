@@ -1,4 +1,4 @@
-"""Whether scores mean what they say: of the boxes scored near p, a share p should be right."""
+"""Measures calibration: of the boxes scored near p, a share p should be right."""
 
 from dataclasses import dataclass, field
 
@@ -15,8 +15,8 @@ class Bin:
     """The boxes whose scores lie in one tenth of the range."""
 
     boxes: int
-    score: float  # their mean
-    right: float  # the share
+    score: float  # their mean score
+    right: float  # the share of them that are hits
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Reliability:
         self.hits += matched.hit[counted].tolist()
 
     def bins(self) -> list[Bin]:
-        """Those that have a box, from the lowest scores up."""
+        """Returns the bins that have a box, from the lowest scores up."""
         scores = np.array(self.scores)
         hits = np.array(self.hits)
         numbers = np.minimum(scores * BINS, BINS - 1).astype(int)

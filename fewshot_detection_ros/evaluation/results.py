@@ -33,7 +33,7 @@ class Untaught:
 
     label: str
     boxes: int
-    named: int
+    named: int  # how many of the boxes were wrongly given a taught label
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,29 +62,27 @@ class Evaluation:
 
     @property
     def at_threshold(self) -> Decisions:
-        """Over the boxes of all the taught objects, as a program that acts on them meets them."""
+        """Precision, recall and F1, pooled over the boxes of all the taught objects."""
         return self.tally.decisions(*self.labels)
 
     @property
     def rows(self) -> list[Row]:
-        precisions = self.precisions
-        tally = self.tally
         return [
             Row(
                 label,
-                tally.boxes[label],
-                precisions.ap.get(label),
-                precisions.ap50.get(label),
-                precisions.voc07.get(label),
-                false_alarms=tally.false_alarms[label],
-                **asdict(tally.decisions(label)),
+                self.tally.boxes[label],
+                self.precisions.ap.get(label),
+                self.precisions.ap50.get(label),
+                self.precisions.voc07.get(label),
+                false_alarms=self.tally.false_alarms[label],
+                **asdict(self.tally.decisions(label)),
             )
             for label in sorted(self.labels)
         ]
 
     @property
     def overall(self) -> Row:
-        """Counts are summed, and shares averaged over the taught objects that have a true box."""
+        """All objects in one row: counts summed, shares averaged over those with a true box."""
         rows = self.rows
 
         def mean(figure: str) -> float | None:
@@ -92,17 +90,10 @@ class Evaluation:
             values = [value for value in values if value is not None]
             return fmean(values) if values else None
 
-        return Row(
-            "all objects",
-            sum(row.boxes for row in rows),
-            mean("ap"),
-            mean("ap50"),
-            mean("voc07"),
-            mean("precision"),
-            mean("recall"),
-            mean("f1"),
-            sum(row.false_alarms for row in rows),
-        )
+        boxes = sum(row.boxes for row in rows)
+        false_alarms = sum(row.false_alarms for row in rows)
+        shares = {name: mean(name) for name in ("ap", "ap50", "voc07", "precision", "recall", "f1")}
+        return Row("all objects", boxes, false_alarms=false_alarms, **shares)
 
     @property
     def untaught(self) -> list[Untaught]:

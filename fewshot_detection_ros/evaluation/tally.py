@@ -1,4 +1,4 @@
-"""What a user would see at one threshold: objects found, false alarms, and what was confused."""
+"""Counts what a user would see at one threshold: objects found, false alarms and confusions."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from fewshot_detection_ros.evaluation.matching import MIN_IOU, Match, Truth, mat
 
 @dataclass(frozen=True)
 class Decisions:
-    """How good the reported boxes are. Shares lie in [0, 1], and are None if they are of none."""
+    """How good the reported boxes are. Each lies in [0, 1], or is None if its divisor is 0."""
 
     precision: float | None
     recall: float | None
@@ -35,32 +35,30 @@ class Tally:
         self.found.update(truth.objects.labels[matched.found])
         self.false_alarms.update(reported.labels[matched.false_alarm])
         self.confusion.update((label, label) for label in reported.labels[matched.hit])
-        self._confuse(truth.objects[~matched.found], reported[matched.false_alarm])
+        self._count_confusions(truth.objects[~matched.found], reported[matched.false_alarm])
         return matched
 
     def decisions(self, *labels: str) -> Decisions:
-        """With the labels' boxes pooled."""
-        boxes, found, false_alarms = (
-            sum(counts[label] for label in labels)
-            for counts in (self.boxes, self.found, self.false_alarms)
-        )
-        reported = found + false_alarms
+        """Returns precision, recall and F1, with the labels' boxes pooled."""
+        boxes = sum(self.boxes[label] for label in labels)
+        found = sum(self.found[label] for label in labels)
+        reported = found + sum(self.false_alarms[label] for label in labels)
         return Decisions(
             precision=found / reported if reported else None,
             recall=found / boxes if boxes else None,
             f1=2 * found / (reported + boxes) if boxes else None,
         )
 
-    def _confuse(self, missed: Detections, false_alarms: Detections) -> None:
-        """A false alarm that lies on a missed object of another label is one mistake, not two."""
+    def _count_confusions(self, missed: Detections, false_alarms: Detections) -> None:
+        """Counts mistakes. A false alarm on a missed object of another label is one, not two."""
         overlaps = iou(false_alarms.boxes_xyxy, missed.boxes_xyxy)
         overlaps *= false_alarms.labels[:, None] != missed.labels
         unanswered = np.ones(len(missed), bool)
         for row in np.argsort(-false_alarms.scores, kind="stable"):
             candidates = overlaps[row] * unanswered
-            was = None
+            true_label = None
             if candidates.max(initial=0) >= MIN_IOU:
                 unanswered[candidates.argmax()] = False
-                was = missed.labels[candidates.argmax()]
-            self.confusion[was, false_alarms.labels[row]] += 1
+                true_label = missed.labels[candidates.argmax()]
+            self.confusion[true_label, false_alarms.labels[row]] += 1
         self.confusion.update((label, None) for label in missed.labels[unanswered])

@@ -4,7 +4,7 @@ import pytest
 
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import match
-from fewshot_detection_ros.evaluation.mistakes import KEPT, WorstMistakes
+from fewshot_detection_ros.evaluation.mistakes import MAX_MISTAKES, WorstMistakes
 from fewshot_detection_ros.sources.frames import Frame
 
 
@@ -20,8 +20,9 @@ def test_only_the_worst_are_kept():
     )
     for step in np.random.default_rng(0).permutation(40):
         add(worst, frame, Detections.of([there, here], ["mug"] * 2, [1 - step / 100, step / 100]))
-    assert [miss.score for miss in worst.misses] == pytest.approx(np.arange(KEPT) / 100)
-    assert [each.score for each in worst.false_alarms] == pytest.approx(1 - np.arange(KEPT) / 100)
+    assert [miss.score for miss in worst.misses] == pytest.approx(np.arange(MAX_MISTAKES) / 100)
+    alarm_scores = [each.score for each in worst.false_alarms]
+    assert alarm_scores == pytest.approx(1 - np.arange(MAX_MISTAKES) / 100)
     assert {miss.label for miss in worst.misses} == {"mug"}
     assert {each.other_label for each in worst.false_alarms} == {"untaught"}
 

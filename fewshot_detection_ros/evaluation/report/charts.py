@@ -1,4 +1,4 @@
-"""The numbers behind the page's charts. The template draws them, so labels stay text."""
+"""Computes the numbers behind the page's charts. The template draws them, so labels stay text."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ MAX_MATRIX_LABELS = 30
 
 @dataclass(frozen=True)
 class CurveLine:
-    """In a square of side 100, with y downwards as in SVG."""
+    """A precision-recall curve in a square of side 100, with y downwards as in SVG."""
 
     points: list[tuple[float, float]]
     at_threshold: tuple[float, float] | None
@@ -22,7 +22,7 @@ class CurveLine:
 
 @dataclass(frozen=True)
 class ConfusionMatrix:
-    """The last row, None, is "no object", and the last column is "no answer"."""
+    """True labels against given ones. None is "no object" as a row, "no answer" as a column."""
 
     rows: list[str | None]
     columns: list[str | None]
@@ -32,7 +32,7 @@ class ConfusionMatrix:
 
 
 def curve_line(curve: Curve, threshold: float) -> CurveLine:
-    """The curve as far as its last hit or the threshold, with no more points than can be seen."""
+    """Traces the curve to its last hit or the threshold, with no more points than can be seen."""
     xy = np.stack([100 * curve.recall, 100 * (1 - curve.precision)], axis=1).round(1)
     reported = np.count_nonzero(curve.scores >= threshold)
     marker = tuple(xy[reported - 1].tolist()) if reported else None
@@ -47,23 +47,23 @@ def curve_line(curve: Curve, threshold: float) -> CurveLine:
 
 
 def confusion_matrix(evaluation: Evaluation) -> ConfusionMatrix:
-    """Of many objects, those with the most mistakes."""
+    """Builds the matrix. If there are too many labels, it keeps those with the most mistakes."""
     confusion = evaluation.tally.confusion
-    every = [*sorted(evaluation.labels), *(each.label for each in evaluation.untaught)]
+    labels = [*sorted(evaluation.labels), *(each.label for each in evaluation.untaught)]
 
     def mistakes(label: str) -> int:
         return sum(n for pair, n in confusion.items() if pair.count(label) == 1)
 
-    kept = set(sorted(every, key=mistakes, reverse=True)[:MAX_MATRIX_LABELS])
-    rows = [*(label for label in every if label in kept), None]
+    kept = set(sorted(labels, key=mistakes, reverse=True)[:MAX_MATRIX_LABELS])
+    rows = [*(label for label in labels if label in kept), None]
     columns = [label for label in rows if label is None or label in evaluation.labels]
-    counts = np.array([[confusion[was, called] for called in columns] for was in rows])
+    counts = np.array([[confusion[true, given] for given in columns] for true in rows])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return ConfusionMatrix(rows, columns, counts, shares, len(every) - len(kept))
+    return ConfusionMatrix(rows, columns, counts, shares, len(labels) - len(kept))
 
 
 def heat_rows(vectors: Array) -> list[bytes]:
-    """For each (channels,) vector, a PNG one pixel high, on one scale and in order of spread."""
+    """Draws each vector as a PNG one pixel high, on one scale, with channels in order of spread."""
     ordered = vectors[:, np.argsort(-vectors.std(axis=0), kind="stable")]
     low, high = np.percentile(ordered, (1, 99))
     levels = np.clip((ordered - low) / max(high - low, 1e-9), 0, 1)
@@ -72,7 +72,7 @@ def heat_rows(vectors: Array) -> list[bytes]:
 
 
 def tsne_points(vectors: Array) -> Array:
-    """(objects, 2) places in the unit square. One or two objects have no neighbours to keep."""
+    """Embeds the vectors as (objects, 2) in the unit square. Fewer than three are put in a row."""
     from sklearn.manifold import TSNE
 
     count = len(vectors)
@@ -80,8 +80,8 @@ def tsne_points(vectors: Array) -> Array:
         return np.stack([np.arange(1, count + 1) / (count + 1), np.full(count, 0.5)], axis=1)
     perplexity = float(np.clip((count - 1) / 3, 1.5, 30))
     tsne = TSNE(perplexity=perplexity, method="exact", init="random", random_state=0)
-    places = tsne.fit_transform(vectors.astype(float))
-    places -= places.mean(axis=0)
-    places = places @ np.linalg.svd(places, full_matrices=False)[2].T  # the long way across
-    places -= (places.min(axis=0) + places.max(axis=0)) / 2
-    return 0.5 + places / max(np.ptp(places, axis=0).max(), 1e-9)
+    points = tsne.fit_transform(vectors.astype(float))
+    points -= points.mean(axis=0)
+    points = points @ np.linalg.svd(points, full_matrices=False)[2].T  # the widest spread along x
+    points -= (points.min(axis=0) + points.max(axis=0)) / 2
+    return 0.5 + points / max(np.ptp(points, axis=0).max(), 1e-9)
