@@ -1,4 +1,4 @@
-"""`fewshot doctor`"""
+"""`fewshot doctor`: prints the findings of each check."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -25,22 +25,22 @@ def doctor(
     """Check the install and a live camera, and print the line that launches the nodes on it."""
     levels: list[str] = []
 
-    def tell(findings: Iterable[Finding]) -> bool:
-        """Whether all is well."""
+    def report(findings: Iterable[Finding]) -> bool:
+        """Prints the findings, and returns whether all of them are "ok"."""
         start = len(levels)
         for level, subject, text in findings:
             levels.append(level)
             print(f"{level:<8} {subject:<12} {text}", flush=True)
         return set(levels[start:]) == {"ok"}
 
-    if tell(install.libraries()):
-        tell(install.device(networks))
-        tell(install.networks(networks))
-    tell(install.memory(memory.memory))
-    if tell(install.ros()):
+    if report(install.libraries()):
+        report(install.device(networks))
+        report(install.networks(networks))
+    report(install.memory(memory.memory))
+    if report(install.ros()):
         from fewshot_detection_ros.nodes.survey import surveying
 
         with surveying() as survey:
-            tell(camera(survey, topics, seconds))
+            report(camera(survey, topics, seconds))
     if faults := levels.count("fault"):
         raise FewshotError(f"found {counted(faults, 'fault')}")

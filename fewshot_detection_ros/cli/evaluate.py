@@ -1,4 +1,4 @@
-"""`fewshot evaluate`"""
+"""`fewshot evaluate`: prints accuracy and speed, and can write the report."""
 
 import logging
 from pathlib import Path
@@ -20,6 +20,8 @@ from fewshot_detection_ros.core.settings import (
 from fewshot_detection_ros.evaluation.results import Evaluation, Row, percent
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
+
+HEADINGS = ("object", "boxes", "precision", "recall", "F1", "false alarms", "AP", "AP50", "VOC07")
 
 log = logging.getLogger(__name__)
 
@@ -82,30 +84,25 @@ def evaluate(
     if as_json:
         print_json(evaluation.as_json())
     else:
-        _print(evaluation)
+        _print_summary(evaluation)
     if report is not None:
         page = render(evaluation, teach or learning.memory, test)
         report.write_text(page, "utf-8", "backslashreplace")
         log.info("wrote %s", report)
 
 
-def _print(evaluation: Evaluation) -> None:
+def _print_summary(evaluation: Evaluation) -> None:
     pooled = evaluation.at_threshold
     own = "".join(f", {label} {value:g}" for label, value in evaluation.object_thresholds.items())
     print(
         f"At threshold {evaluation.threshold:g}{own}: precision {percent(pooled.precision)}, "
         f"recall {percent(pooled.recall)}, F1 {percent(pooled.f1)}\n"
     )
-    print_table(
-        ("object", "boxes", "precision", "recall", "F1", "false alarms", "AP", "AP50", "VOC07"),
-        map(_cells, (*evaluation.rows, evaluation.overall)),
-    )
+    print_table(HEADINGS, map(_cells, (*evaluation.rows, evaluation.overall)))
     if untaught := evaluation.untaught:
         print()
-        print_table(
-            ("not taught", "boxes", "wrongly named"),
-            [(each.label, each.boxes, each.named) for each in untaught],
-        )
+        rows = [(each.label, each.boxes, each.named) for each in untaught]
+        print_table(("not taught", "boxes", "wrongly named"), rows)
     print()
     if masks := evaluation.masks:
         print(

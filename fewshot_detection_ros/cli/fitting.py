@@ -1,4 +1,4 @@
-"""`fewshot calibrate` and `train-base`: fitting what ships with the package, on your own data."""
+"""`fewshot calibrate` and `train-base`: refit what ships with the package to your own data."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,9 +34,7 @@ def calibrate(
     """Fit what turns both heads' signals into probabilities, for other networks or your scenes."""
     if len(sources) % 2:
         raise FewshotError(f"{sources[-1]} is to be taught, but no data set to test on follows it")
-    if out.exists():
-        raise FewshotError(f"{out} already exists")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    _prepare_new_output(out)
     ordinary, *datasets = (read_dataset(each, "all", reading) for each in (bank, *sources))
 
     from fewshot_detection_ros.evaluation import calibrating
@@ -63,15 +61,12 @@ def train_base(
     datasets: DatasetSettings,
 ) -> None:
     """Train the reweighting head's base weights, in episodes."""
-    if out.exists():
-        raise FewshotError(f"{out} already exists")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    _prepare_new_output(out)
     dataset = read_dataset(source, "all", datasets)
     labels = {label for picture in dataset.pictures for label in picture.objects.labels}
     if unknown := sorted(set(novel or ()) - labels):
-        raise FewshotError(
-            f"{source} has no class {unknown[0]!r}; it has {', '.join(sorted(labels))}"
-        )
+        known = ", ".join(sorted(labels))
+        raise FewshotError(f"{source} has no class {unknown[0]!r}; it has {known}")
 
     from fewshot_detection_ros.heads.reweighting import base
     from fewshot_detection_ros.perception.networks import Networks
@@ -81,3 +76,9 @@ def train_base(
     examples, classes = examples_in(frames, Networks.load(networks))
     out.write_bytes(base.train_base(examples, classes, base.Variant()))
     print(f"Wrote {out}, trained on {len(examples.exemplars)} boxes of {len(classes)} classes.")
+
+
+def _prepare_new_output(out: Path) -> None:
+    if out.exists():
+        raise FewshotError(f"{out} already exists")
+    out.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""`fewshot demo` and `replay`: playing pictures to real nodes. Both need ROS."""
+"""`fewshot demo` and `replay`, which play pictures to real nodes. Both need ROS."""
 
 import logging
 import signal

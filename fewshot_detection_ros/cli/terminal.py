@@ -1,4 +1,4 @@
-"""Results go to standard output, logs and progress to standard error. Nothing is markup."""
+"""Prints results to standard output, and logs and progress to standard error, with no markup."""
 
 import io
 import json
@@ -27,7 +27,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stand to the right, and words to the left."""
+    """Prints a table, with numbers aligned to the right and words to the left."""
     rows = list(rows)
     columns = [
         Column(heading, justify="left" if _has_words(cells) else "right", overflow="fold")
@@ -45,11 +45,10 @@ def _has_words(cells: Iterable[object]) -> bool:
 
 
 def print_picture(image_rgb: Array) -> None:
-    """Each character shows two pixels, one above the other."""
+    """Prints a picture in colour, with two pixels, one above the other, in each character."""
     text = Text()
-    for upper_row, lower_row in zip(
-        image_rgb[::2].tolist(), image_rgb[1::2].tolist(), strict=False
-    ):
+    rows = image_rgb.tolist()
+    for upper_row, lower_row in zip(rows[::2], rows[1::2], strict=False):
         for upper, lower in zip(upper_row, lower_row, strict=True):
             text.append("▀", Style(color=Color.from_rgb(*upper), bgcolor=Color.from_rgb(*lower)))
         text.append("\n")
@@ -57,7 +56,7 @@ def print_picture(image_rgb: Array) -> None:
 
 
 def progress(items: Iterable[T], description: str) -> Iterator[T]:
-    """The items, with a bar if standard error is a terminal."""
+    """Yields the items, showing a bar if standard error is a terminal."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -72,8 +71,8 @@ def progress(items: Iterable[T], description: str) -> Iterator[T]:
         yield from bar.track(items, total=length_hint(items) or None, description=description)
 
 
-class _ToStandardError(logging.Handler):
-    """Appearances the stream up each time, since a progress bar swaps it while it is shown."""
+class _StderrHandler(logging.Handler):
+    """Looks `sys.stderr` up for each record, since a progress bar swaps it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = "warning: " if record.levelno >= logging.WARNING else ""
@@ -81,11 +80,11 @@ class _ToStandardError(logging.Handler):
             print(f"{warning}{self.format(record)}", file=sys.stderr)
 
 
-_HANDLER = _ToStandardError()
+_HANDLER = _StderrHandler()
 
 
 def start() -> None:
-    """Any label or file name can then be printed, whatever the locale."""
+    """Sets up logging, and UTF-8 output so that any label or file name prints in any locale."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger = logging.getLogger("fewshot_detection_ros")
