@@ -1,4 +1,4 @@
-"""Whether a live camera would serve the nodes, and the line that launches them on it.
+"""Checks whether a live camera would serve the nodes, and gives the line that launches them.
 
 Its topics are chosen, and its depth is aligned, by the code that does so for a bag.
 """
@@ -14,14 +14,16 @@ from fewshot_detection_ros.doctor import Finding, Level
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.sources.bags.camera import RecordedCamera
 from fewshot_detection_ros.sources.bags.topics import BagTopics, TopicFinder
+from fewshot_detection_ros.sources.depth import DepthRig
+from fewshot_detection_ros.sources.files import about
 from fewshot_detection_ros.sources.pairing import Pairer
 
-if TYPE_CHECKING:  # it brings ROS
+if TYPE_CHECKING:  # importing it loads ROS
     from fewshot_detection_ros.nodes.survey import Survey
 
 SLOW_HZ = 4.0  # a lesson takes two frames a second, and tracking needs more
 STREAMS = ("image", "right/image", "depth", "disparity")
-ARGUMENTS = {role: role.replace("/", "_") for role in (*STREAMS, *RecordedCamera.CALIBRATION[:3])}
+LAUNCH_ROLES = (*STREAMS, "camera_info", "depth/camera_info", "right/camera_info")
 
 
 def camera(survey: "Survey", topics: BagTopics, seconds: float) -> Iterator[Finding]:
@@ -32,46 +34,39 @@ def camera(survey: "Survey", topics: BagTopics, seconds: float) -> Iterator[Find
         yield Finding("warning", "camera", text)
         return
     try:
-        found = RecordedCamera(survey, TopicFinder(survey, topics))
-        by_role = {role: topic for topic, role in found.roles.items()}
+        recorded = RecordedCamera(survey, TopicFinder(survey, topics))
+        by_role = {role: topic for topic, role in recorded.roles.items()}
         streams = {role: by_role[role] for role in STREAMS if role in by_role}
         survey.listen(streams.values(), seconds)
         for role, topic in streams.items():
-            yield from _stream(survey, role, topic, seconds)
-        yield from _distance(survey, found, streams)
+            yield from _check_stream(survey, role, topic, seconds)
+        if recorded.colour_alone:
+            text = "there is none, so lessons go by colour alone, with no 3D"
+            yield Finding("warning", "depth", text)
+        else:
+            yield from _check_depth(survey, recorded.rig, streams)
         yield Finding("ok", "launch", _launch_line(by_role))
     except FewshotError as error:
         yield Finding("fault", "camera", str(error))
 
 
-def _stream(survey: "Survey", role: str, topic: str, seconds: float) -> Iterator[Finding]:
+def _check_stream(survey: "Survey", role: str, topic: str, seconds: float) -> Iterator[Finding]:
     message = survey.latest(topic)
     rate_hz = len(survey.stamps_ns[topic]) / seconds
     decoders = {"depth": encodings.depth_m, "disparity": encodings.disparity_depth_m}
-    try:
+    with about(topic):
         height, width = decoders.get(role, encodings.image_rgb)(message).shape[:2]
-    except FewshotError as error:
-        raise FewshotError(f"{topic}: {error}") from error
     qos = "best effort" if topic in survey.best_effort else "reliable"
     text = f"{topic}: {width}x{height} at {rate_hz:.0f} Hz, {qos}, in {message.header.frame_id!r}"
     yield Finding("ok", role, text)
     if rate_hz < SLOW_HZ:
         lossy = "; best effort loses large pictures, so make the camera reliable"
-        yield Finding(
-            "warning", role, f"that is slow{lossy if topic in survey.best_effort else ''}"
-        )
+        advice = lossy if topic in survey.best_effort else ""
+        yield Finding("warning", role, f"that is slow{advice}")
 
 
-def _distance(
-    survey: "Survey", found: RecordedCamera, streams: dict[str, str]
-) -> Iterator[Finding]:
-    if found.colour_alone:
-        yield Finding(
-            "warning", "depth", "there is none, so lessons go by colour alone, with no 3D"
-        )
-        return
-    (image_topic, other_topic) = streams.values()
-    rig = found.rig
+def _check_depth(survey: "Survey", rig: DepthRig, streams: dict[str, str]) -> Iterator[Finding]:
+    image_topic, other_topic = streams.values()
     if rig.camera is None:
         yield Finding("warning", "camera_info", "there is no calibration, which 3D needs")
 
@@ -87,15 +82,16 @@ def _distance(
 
     pending = [each for role, t in streams.items() for each in rig.add(role, survey.latest(t))]
     for depth in pending[-1:]:
-        known = np.isfinite(depth.read().depth_m).mean()
+        coverage = np.isfinite(depth.read().depth_m).mean()
         how = "registered through TF" if rig.is_other_sensor(depth.header) else "aligned"
-        level: Level = "ok" if known else "warning"
-        yield Finding(level, "alignment", f"depth is {how}, and covers {known:.0%} of the picture")
+        level: Level = "ok" if coverage else "warning"
+        text = f"depth is {how}, and covers {coverage:.0%} of the picture"
+        yield Finding(level, "alignment", text)
 
 
 def _launch_line(by_role: dict[str, str]) -> str:
     source = next((role for role in ("depth", "disparity") if role in by_role), "colour")
-    given = {ARGUMENTS[role]: topic for role, topic in by_role.items() if role in ARGUMENTS}
+    given = {role.replace("/", "_"): by_role[role] for role in by_role if role in LAUNCH_ROLES}
     given["source"] = "stereo" if "right/image" in by_role else source
     words = (f"{name}:={value}" for name, value in given.items())
     return shlex.join(["ros2", "launch", "fewshot_detection_ros", "fewshot.launch.xml", *words])

@@ -1,4 +1,4 @@
-"""A detector node for each further camera, in the first one's process and on its networks."""
+"""Configures a detector node for each extra camera, sharing the first's process and networks."""
 
 import re
 import sys
@@ -12,7 +12,7 @@ from fewshot_detection_ros.core.errors import FewshotError
 
 
 def camera_options(first: Node, cameras: str, memory: str) -> Iterator[dict[str, Any]]:
-    """Each has the process's parameters and the first's model, in a namespace below the first's."""
+    """Yields each extra node's options: the first's parameters and model, in a sub-namespace."""
     names = cameras.replace(",", " ").split()
     for name in names:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name) or names.count(name) > 1:
@@ -23,14 +23,14 @@ def camera_options(first: Node, cameras: str, memory: str) -> Iterator[dict[str,
             "use_global_arguments": False,
             "cli_args": [
                 *("--ros-args", "-r", f"model:={first.resolve_topic_name('model')}", "--"),
-                *_without_relative_rules(sys.argv[1:]),
+                *_without_relative_remaps(sys.argv[1:]),
             ],
             "parameter_overrides": [Parameter("memory", value=memory)],
         }
 
 
-def _without_relative_rules(arguments: list[str]) -> list[str]:
-    """`image:=...` is the first camera's. Another's topics are remapped by their full names."""
+def _without_relative_remaps(arguments: list[str]) -> list[str]:
+    """Drops remaps such as `image:=...`, which are the first camera's. Others use full names."""
     kept = []
     words = iter(arguments)
     for word in words:

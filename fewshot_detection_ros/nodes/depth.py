@@ -16,12 +16,12 @@ from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
 from fewshot_detection_ros.sources.messages import without_transport
 
-TRANSFORMS = QoSProfile(depth=100)
-STATIC_TRANSFORMS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+TF_QOS = QoSProfile(depth=100)
+TF_STATIC_QOS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class DepthInput:
-    """The node subscribes to `image` itself, and passes its messages to `add_image`."""
+    """Subscribes to depth and calibration. The node passes its own `image` to `add_image`."""
 
     def __init__(
         self,
@@ -34,37 +34,38 @@ class DepthInput:
         self._node = node
         self._on_depth = on_depth
         self._follows_tf = False
-        self.calibrations = [self._calibration("camera_info")]
+        self.calibrations = [self._subscribe(CameraInfo, "camera_info")]
         if source == "stereo":
-            self.calibrations.append(self._calibration("right/camera_info"))
+            self.calibrations.append(self._subscribe(CameraInfo, "right/camera_info"))
             transport = node.settings.image_transport
-            self.distance = node.image_input("right/image", transport, self._adder("right/image"))
+            add_right = partial(self._add, "right/image")
+            self.distance = node.image_input("right/image", transport, add_right)
             return
         if source == "depth":
-            self.distance = node.image_input("depth", depth_transport, self._adder("depth"))
+            self.distance = node.image_input("depth", depth_transport, partial(self._add, "depth"))
         else:
-            self.distance = node.input(DisparityImage, source, self._adder(source), NEWEST)
-        own_calibration = self._own_calibration_topic(source)
-        if node.resolve_topic_name(own_calibration) != self.calibrations[0].topic:
-            node.input(CameraInfo, own_calibration, self._adder("depth/camera_info"), NEWEST)
+            self.distance = self._subscribe(DisparityImage, source)
+        depth_info = self._depth_info_topic(source)
+        if node.resolve_topic_name(depth_info) != self.calibrations[0].topic:
+            node.input(CameraInfo, depth_info, partial(self._add, "depth/camera_info"), NEWEST)
 
     def add_image(self, image: Any) -> None:
         self._add("image", image)
 
     def follow_tf(self) -> None:
-        """A robot's TF is a flood of messages, so it is read only once there is a use for it."""
+        """Subscribes to TF, which is put off until it is needed: it is a flood of messages."""
         if not self._follows_tf:
             self._follows_tf = True
-            self._node.input(TFMessage, "/tf", self._adder("/tf"), TRANSFORMS)
-            self._node.input(TFMessage, "/tf_static", self._adder("/tf_static"), STATIC_TRANSFORMS)
+            self._subscribe(TFMessage, "/tf", TF_QOS)
+            self._subscribe(TFMessage, "/tf_static", TF_STATIC_QOS)
             back = JumpThreshold(min_forward=None, min_backward=Duration(nanoseconds=-1))
             clock = self._node.get_clock()
             clear = self.rig.transforms.clear
             jumps = clock.create_jump_callback(back, post_callback=lambda _: clear())  # as tf2 does
             self._node.resources.callback(jumps.unregister)
 
-    def _own_calibration_topic(self, source: str) -> str:
-        """Unless it is remapped itself, it lies beside the depth topic, as drivers publish it."""
+    def _depth_info_topic(self, source: str) -> str:
+        """Returns the depth's `CameraInfo` topic: as remapped, or else beside the depth topic."""
         if self._is_remapped("depth/camera_info") or not self._is_remapped(source):
             return "depth/camera_info"
         depth_topic = without_transport(self._node.resolve_topic_name(source))
@@ -74,11 +75,8 @@ class DepthInput:
         resolve = self._node.resolve_topic_name
         return bool(resolve(topic) != resolve(topic, only_expand=True))
 
-    def _calibration(self, topic: str) -> Input:
-        return self._node.input(CameraInfo, topic, self._adder(topic), NEWEST)
-
-    def _adder(self, topic: str) -> Callable[[Any], None]:
-        return partial(self._add, topic)
+    def _subscribe(self, kind: type, topic: str, qos: QoSProfile = NEWEST) -> Input:
+        return self._node.input(kind, topic, partial(self._add, topic), qos)
 
     def _add(self, topic: str, message: Any) -> None:
         for depth in self.rig.add(topic, message):

@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPo
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.messages import is_own_picture
+from fewshot_detection_ros.sources.messages import is_own_image_topic
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -23,13 +23,13 @@ RELIABILITIES = {
     "reliable": ReliabilityPolicy.RELIABLE,
     "best_effort": ReliabilityPolicy.BEST_EFFORT,
 }
-OVERRIDABLE = QoSOverridingOptions(
+QOS_OVERRIDES = QoSOverridingOptions(
     [QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY]
 )
 
 
 class Input:
-    """Reliable, except while the topic has a best-effort publisher.
+    """A subscription that is reliable, except while the topic has a best-effort publisher.
 
     Best effort would match every publisher, but with Fast DDS's default buffers it loses many of
     the pictures that a reliable camera would have sent again. It would also lose what a latched
@@ -52,32 +52,28 @@ class Input:
         self._given_topic = topic
         self._on_message = on_message
         self._on_refusal = on_refusal
-        self._heard_at = time.monotonic()
+        self._received_at = time.monotonic()
         reliability = self._declare_reliability()
         self._adapts = reliability == "auto" and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL
-        self._subscribe(
-            QoSProfile(
-                depth=qos.depth, durability=qos.durability, reliability=RELIABILITIES[reliability]
-            )
-        )
+        policy = RELIABILITIES[reliability]
+        self._subscribe(QoSProfile(depth=qos.depth, durability=qos.durability, reliability=policy))
 
     @property
     def silent(self) -> bool:
-        return time.monotonic() - self._heard_at > SILENT_AFTER_S
+        return time.monotonic() - self._received_at > SILENT_AFTER_S
 
     def why_silent(self) -> str:
-        """The resolved topic, and the likely reason that nothing comes on it."""
-        return f"waiting on {self.topic}: {self._cause()}"
+        """Names the resolved topic, and the likely reason that nothing arrives on it."""
+        return f"waiting on {self.topic}: {self._cause_of_silence()}"
 
     def review(self) -> None:
-        """Turns reliable again once every publisher is."""
+        """Switches back to reliable once every publisher is reliable."""
         is_lowered = self._subscription.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
         if self._adapts and is_lowered:
             publishers = self._node.get_publishers_info_by_topic(self._given_topic)
-            if {each.qos_profile.reliability for each in publishers} == {
-                ReliabilityPolicy.RELIABLE
-            }:
-                self._read_as(ReliabilityPolicy.RELIABLE)
+            offered = {each.qos_profile.reliability for each in publishers}
+            if offered == {ReliabilityPolicy.RELIABLE}:
+                self._resubscribe(ReliabilityPolicy.RELIABLE)
 
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
@@ -100,16 +96,16 @@ class Input:
             self._receive,
             qos,
             event_callbacks=SubscriptionEventCallbacks(
-                incompatible_qos=self._adapt, use_default_callbacks=False
+                incompatible_qos=self._on_incompatible_qos, use_default_callbacks=False
             ),
-            qos_overriding_options=OVERRIDABLE,
+            qos_overriding_options=QOS_OVERRIDES,
         )
 
-    def _adapt(self, event: Any) -> None:
+    def _on_incompatible_qos(self, event: Any) -> None:
         if self._adapts and int(event.last_policy_kind) == QoSPolicyKind.RELIABILITY:
-            self._read_as(ReliabilityPolicy.BEST_EFFORT)
+            self._resubscribe(ReliabilityPolicy.BEST_EFFORT)
 
-    def _read_as(self, reliability: ReliabilityPolicy) -> None:
+    def _resubscribe(self, reliability: ReliabilityPolicy) -> None:
         qos = self._subscription.qos_profile
         if qos.reliability != reliability:
             self._node.get_logger().info(f"{self.topic} is now read as {reliability.short_key}")
@@ -119,13 +115,13 @@ class Input:
 
     def _receive(self, message: Any) -> None:
         self.received += 1
-        self._heard_at = time.monotonic()
+        self._received_at = time.monotonic()
         try:
             self._on_message(message)
         except FewshotError as error:
             self._on_refusal(f"refused a message on {self.topic}: {error}")
 
-    def _cause(self) -> str:
+    def _cause_of_silence(self) -> str:
         wanted = f"{self._kind.__module__.partition('.')[0]}/msg/{self._kind.__name__}"
         publishers = self._node.get_publishers_info_by_topic(self._given_topic)
         if not publishers:
@@ -134,14 +130,11 @@ class Input:
                 for topic, kinds in self._node.get_topic_names_and_types()
                 if wanted in kinds
                 and self._node.count_publishers(topic)
-                and not is_own_picture(topic)
+                and not is_own_image_topic(topic)
             ]
-            remedy = (
-                f"remap it, perhaps to {', '.join(others[:5])}"
-                if others
-                else ("check that its source runs, with the same ROS_DOMAIN_ID")
-            )
-            return f"nothing publishes it; {remedy}"
+            if others:
+                return f"nothing publishes it; remap it, perhaps to {', '.join(others[:5])}"
+            return "nothing publishes it; check that its source runs, with the same ROS_DOMAIN_ID"
         if all(publisher.topic_type != wanted for publisher in publishers):
             return f"it carries {publishers[0].topic_type}, not {wanted}"
         ours = self._subscription.qos_profile

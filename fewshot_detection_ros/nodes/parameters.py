@@ -1,4 +1,4 @@
-"""ROS parameters, with descriptions and ranges, from the settings' dataclasses."""
+"""Declares ROS parameters, with descriptions and ranges, from the settings' dataclasses."""
 
 from collections.abc import Collection
 from dataclasses import Field, fields, replace
@@ -40,9 +40,8 @@ def declare(node: Node, group: type[S], live: Collection[str] = (), **defaults: 
 
     def check(changes: list[Parameter]) -> SetParametersResult:
         try:
-            replace(
-                settings, **{p.name: _typed(p, values[p.name]) for p in changes if p.name in live}
-            )
+            changed = {p.name: _typed(p, values[p.name]) for p in changes if p.name in live}
+            replace(settings, **changed)  # the settings check themselves
         except FewshotError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
@@ -52,15 +51,15 @@ def declare(node: Node, group: type[S], live: Collection[str] = (), **defaults: 
 
 
 def declare_with_memory(node: Node, group: type[M]) -> M:
-    """With none named, each namespace has its own: two robots on one computer must not share it."""
-    usual = Path(MemorySettings().memory)
-    own = str(usual.parent / node.get_namespace().lstrip("/") / usual.name)
-    settings = declare(node, group, memory=own)
-    return replace(settings, memory=settings.memory or own)
+    """Declares a group whose default memory is the namespace's own, so robots never share one."""
+    default = Path(MemorySettings().memory)
+    per_namespace = str(default.parent / node.get_namespace().lstrip("/") / default.name)
+    settings = declare(node, group, memory=per_namespace)
+    return replace(settings, memory=settings.memory or per_namespace)
 
 
 def _is_given(node: Node, name: str) -> bool:
-    """Declared with no default, it has a value only if the user gave one."""
+    """Whether the user set the parameter: only then has it a value with no default declared."""
     probe = node.declare_parameter(name, None, ParameterDescriptor(dynamic_typing=True))
     node.undeclare_parameter(name)
     return probe.value is not None
@@ -77,9 +76,8 @@ def _descriptor(field: Field[Any], read_only: bool) -> ParameterDescriptor:
     if between := field.metadata["between"]:
         low, high = between
         if isinstance(field.default, float):
-            descriptor.floating_point_range = [
-                FloatingPointRange(from_value=float(low), to_value=float(high))
-            ]
+            float_range = FloatingPointRange(from_value=float(low), to_value=float(high))
+            descriptor.floating_point_range = [float_range]
         else:
             descriptor.integer_range = [IntegerRange(from_value=low, to_value=high, step=1)]
     return descriptor

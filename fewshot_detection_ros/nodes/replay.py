@@ -22,12 +22,12 @@ from fewshot_detection_ros.core.settings import Settings, setting
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.settings import ReplaySettings
 from fewshot_detection_ros.sources.bags.reader import Bag
-from fewshot_detection_ros.sources.bags.topics import listing
+from fewshot_detection_ros.sources.bags.topics import topic_summary
 from fewshot_detection_ros.sources.bags.types import IMAGES
 
 CLOCK_PERIOD_S = 0.02
 DISCOVERY_S = 1.0  # for the other subscribers to match, once the first has
-LAST_DELIVERY = Duration(seconds=2)
+ACK_TIMEOUT = Duration(seconds=2)
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ class BagSettings(Settings):
 
 
 class Player:
-    """Reliable publishers, since those serve best-effort subscribers too."""
+    """Publishes a bag in real time. Its publishers are reliable, which suits every subscriber."""
 
     def __init__(self, node: Node, bag: Bag, settings: ReplaySettings) -> None:
         self._node = node
         self._bag = bag
         self._settings = settings
         self._clock = node.create_publisher(Clock, "/clock", 10)
-        made = {topic: self._publisher(topic) for topic in bag.types if topic != "/clock"}
-        self._publishers = {topic: publisher for topic, publisher in made.items() if publisher}
+        created = {topic: self._publisher(topic) for topic in bag.types if topic != "/clock"}
+        self._publishers = {topic: publisher for topic, publisher in created.items() if publisher}
         if not self._publishers:
-            raise FewshotError(f"{bag.path}: nothing can be published; {listing(bag)}")
+            raise FewshotError(f"{bag.path}: nothing can be published; {topic_summary(bag)}")
 
     def play(self) -> None:
         self._wait_for_subscribers()
@@ -56,19 +56,16 @@ class Player:
             time.sleep(CLOCK_PERIOD_S)
             self._play_once()
         for publisher in self._publishers.values():
-            publisher.wait_for_all_acked(LAST_DELIVERY)
+            publisher.wait_for_all_acked(ACK_TIMEOUT)
 
     def _publisher(self, topic: str) -> Publisher | None:
-        package, _, name = self._bag.types[topic].rpartition("/")
+        type_name = self._bag.types[topic]
+        package, _, name = type_name.rpartition("/")
         try:
             kind = getattr(import_module(package.partition("/")[0] + ".msg"), name)
         except (ImportError, AttributeError):
             kind = None
-        if (
-            kind is None
-            or "/msg/" not in self._bag.types[topic]
-            or not self._bag.has_ros2_form(topic)
-        ):
+        if kind is None or "/msg/" not in type_name or not self._bag.has_ros2_form(topic):
             self._node.get_logger().warning(f"Skipping {topic}: {package}/{name} is unknown here")
             return None
         latched = self._bag.is_latched(topic)
@@ -76,13 +73,13 @@ class Player:
         return self._node.create_publisher(kind, topic, QoSProfile(depth=30, durability=durability))
 
     def _wait_for_subscribers(self) -> None:
-        """Nodes take seconds to load their networks, and would miss the first command."""
+        """Waits for the nodes, which take seconds to load and would miss the first command."""
         deadline = time.monotonic() + self._settings.wait
-        self._wait_until_heard(lambda topic: self._bag.types[topic] in IMAGES, deadline)
-        self._wait_until_heard(lambda topic: topic.endswith("/command"), deadline)
+        self._wait_for_topic(lambda topic: self._bag.types[topic] in IMAGES, deadline)
+        self._wait_for_topic(lambda topic: topic.endswith("/command"), deadline)
         time.sleep(min(DISCOVERY_S, self._settings.wait))
 
-    def _wait_until_heard(self, matters: Callable[[str], bool], deadline: float) -> None:
+    def _wait_for_topic(self, matters: Callable[[str], bool], deadline: float) -> None:
         awaited = [publisher for topic, publisher in self._publishers.items() if matters(topic)]
         if not awaited or not self._settings.wait:
             return
@@ -96,16 +93,16 @@ class Player:
 
     def _play_once(self) -> None:
         first_ns = None
-        began = time.monotonic()
-        pace = self._settings.rate * 1e9  # nanoseconds of the bag to a second
+        start_s = time.monotonic()
+        speed = self._settings.rate * 1e9  # in nanoseconds of the bag per second
         for record in self._bag.records(self._publishers):
             if first_ns is None:
                 first_ns = record.time_ns
-                began = time.monotonic()
+                start_s = time.monotonic()
             data = self._bag.as_ros2(record)
-            while (now_ns := first_ns + int((time.monotonic() - began) * pace)) < record.time_ns:
+            while (now_ns := first_ns + int((time.monotonic() - start_s) * speed)) < record.time_ns:
                 self._publish_clock(now_ns)
-                time.sleep(min(CLOCK_PERIOD_S, (record.time_ns - now_ns) / pace))
+                time.sleep(min(CLOCK_PERIOD_S, (record.time_ns - now_ns) / speed))
             self._publish_clock(record.time_ns)
             self._publishers[record.topic].publish(data)
 
@@ -114,14 +111,14 @@ class Player:
         self._clock.publish(Clock(clock=Time(sec=seconds, nanosec=nanoseconds)))
 
 
-def replay(given: Callable[[Node], tuple[str, ReplaySettings]], arguments: list[str]) -> None:
+def replay(configure: Callable[[Node], tuple[str, ReplaySettings]], arguments: list[str]) -> None:
     """Plays to the end, or until Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores SIGINT
         signal.signal(number, signal.default_int_handler)
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     node = Node("replay")
     try:
-        path, settings = given(node)
+        path, settings = configure(node)
         with suppress(KeyboardInterrupt), Bag(path) as bag:
             Player(node, bag, settings).play()
     finally:

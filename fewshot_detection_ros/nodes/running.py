@@ -22,8 +22,8 @@ from fewshot_detection_ros.core.realtime import (
 from fewshot_detection_ros.nodes.managed import LAST_ANSWERS_S, ManagedNode
 
 
-def run(*kinds: Callable[[], ManagedNode]) -> None:
-    """Exits with status 1 and one line if a node cannot start."""
+def run(*factories: Callable[[], ManagedNode]) -> None:
+    """Runs the nodes until Ctrl-C. Exits with status 1 and one line if one cannot start."""
     logging.basicConfig(format="[%(levelname)s] [%(name)s]: %(message)s")
     logging.getLogger("fewshot_detection_ros").setLevel(logging.INFO)
     try:
@@ -35,7 +35,7 @@ def run(*kinds: Callable[[], ManagedNode]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
         limit_openmp_spinning()
-        nodes = [kind() for kind in kinds]
+        nodes = [factory() for factory in factories]
         with spinning([each for node in nodes for each in (node, *node.companions())]):
             freeze_garbage_collection()
             wait_for_a_signal()
@@ -76,7 +76,7 @@ def _spin(node: ManagedNode, executor: SingleThreadedExecutor, stop: threading.E
     while not stop.is_set():
         try:
             executor.spin_once()
-        except Exception as error:  # a fault in one callback must not blind the robot
+        except Exception as error:  # a fault in one callback must not stop the node
             node.complain(error)
     node.on_deactivate()
     deadline = time.monotonic() + LAST_ANSWERS_S

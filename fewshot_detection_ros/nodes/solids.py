@@ -1,4 +1,4 @@
-"""Objects in space as ROS messages."""
+"""Converts objects located in 3D to ROS messages: boxes, point clouds, TF frames and markers."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Duration
-from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, TransformStamped, Vector3
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
@@ -22,8 +22,10 @@ from fewshot_detection_ros.core.drawing import colour_of
 from fewshot_detection_ros.nodes.conversions import header_message, hypothesis, track_id
 from fewshot_detection_ros.streaming.last_seen import Located
 
-TEXT_HEIGHT_M = 0.04
-POINT = np.dtype([("xyz", "<f4", 3), ("bgra", "u1", 4), ("track", "<i4")])
+LIFETIME = Duration(sec=2)  # of a marker
+TEXT_SIZE_M = Vector3(x=0.02, z=0.04)  # the width of a space, and the height
+WHITE = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
+POINT_DTYPE = np.dtype([("xyz", "<f4", 3), ("bgra", "u1", 4), ("track", "<i4")])
 POINT_FIELDS = (  # PCL and RViz take a colour as four bytes that are declared a float
     *((name, PointField.FLOAT32) for name in ("x", "y", "z", "rgb")),
     ("track", PointField.INT32),
@@ -32,22 +34,22 @@ POINT_FIELDS = (  # PCL and RViz take a colour as four bytes that are declared a
 
 def detection_3d(located: Located) -> Detection3D:
     box = located.solid.box
-    pose = Pose(position=_fields(Point, box.centre_m), orientation=_orientation(located))
+    pose = Pose(position=_from_xyzw(Point, box.centre_m), orientation=_orientation(located))
     result = hypothesis(located.label, located.score)
     result.pose.pose = pose
     result.pose.covariance = box.covariance.ravel().astype(float)
     return Detection3D(
         header=header_message(located.stamp_ns, located.frame_id),
         results=[result],
-        bbox=BoundingBox3D(center=pose, size=_fields(Vector3, box.size_m)),
+        bbox=BoundingBox3D(center=pose, size=_from_xyzw(Vector3, box.size_m)),
         id=track_id(located.track_id),
     )
 
 
 def point_cloud(header: Header, objects: Sequence[Located]) -> PointCloud2:
-    parts = [np.zeros(0, POINT)]
+    parts = [np.zeros(0, POINT_DTYPE)]
     for each in objects:
-        points = np.zeros(len(each.solid.points_m), POINT)
+        points = np.zeros(len(each.solid.points_m), POINT_DTYPE)
         points["xyz"] = each.solid.points_m
         points["track"] = each.track_id
         points["bgra"] = np.insert(each.solid.colours_rgb[:, ::-1], 3, 255, axis=1)
@@ -61,33 +63,28 @@ def point_cloud(header: Header, objects: Sequence[Located]) -> PointCloud2:
             PointField(name=name, offset=4 * number, datatype=kind, count=1)
             for number, (name, kind) in enumerate(POINT_FIELDS)
         ],
-        point_step=POINT.itemsize,
+        point_step=POINT_DTYPE.itemsize,
         row_step=cloud.nbytes,
         data=array("B", cloud.tobytes()),
         is_dense=True,
     )
 
 
-def frames(objects: Sequence[Located], namespace: str) -> TFMessage:
-    """A frame at the centre of each tracked object."""
-    return TFMessage(
-        transforms=[
-            TransformStamped(
-                header=header_message(each.stamp_ns, each.frame_id),
-                child_frame_id=frame_name(namespace, each.label, each.track_id),
-                transform=Transform(
-                    translation=_fields(Vector3, each.solid.box.centre_m),
-                    rotation=_orientation(each),
-                ),
-            )
-            for each in objects
-            if each.track_id != NO_TRACK
-        ]
-    )
+def tf_message(objects: Sequence[Located], namespace: str) -> TFMessage:
+    """Makes a TF frame at the centre of each tracked object."""
+    links = []
+    for each in objects:
+        if each.track_id != NO_TRACK:
+            link = TransformStamped(header=header_message(each.stamp_ns, each.frame_id))
+            link.child_frame_id = frame_name(namespace, each.label, each.track_id)
+            link.transform.translation = _from_xyzw(Vector3, each.solid.box.centre_m)
+            link.transform.rotation = _orientation(each)
+            links.append(link)
+    return TFMessage(transforms=links)
 
 
 def frame_name(namespace: str, label: str, track: int) -> str:
-    """Such as `robot/red_mug_7`. The track keeps it unique, whatever is left of the label."""
+    """Names a TF frame, such as `robot/red_mug_7`. The track's number keeps it unique."""
     plain = unicodedata.normalize("NFKD", label).encode("ascii", "ignore").decode()
     name = "_".join(re.findall("[A-Za-z0-9]+", plain))
     name = name if name[:1].isalpha() else f"object_{name}".rstrip("_")
@@ -95,38 +92,25 @@ def frame_name(namespace: str, label: str, track: int) -> str:
 
 
 def markers(located: Detection3DArray) -> MarkerArray:
-    made = [Marker(header=located.header, action=Marker.DELETEALL)]
+    """Clears RViz's earlier markers, and draws a translucent box and a label for each object."""
+    header = located.header
+    drawn = [Marker(header=header, action=Marker.DELETEALL)]
     for number, detection in enumerate(located.detections):
         label = detection.results[0].hypothesis.class_id
         red, green, blue = (level / 255 for level in colour_of(label))
-        marker = partial(
-            Marker,
-            header=located.header,
-            id=number,
-            pose=detection.bbox.center,
-            lifetime=Duration(sec=2),
-        )
-        made += [
-            marker(
-                ns="boxes",
-                type=Marker.CUBE,
-                scale=detection.bbox.size,
-                color=ColorRGBA(r=red, g=green, b=blue, a=0.4),
-            ),
-            marker(
-                ns="labels",
-                type=Marker.TEXT_VIEW_FACING,
-                text=label,
-                scale=Vector3(x=TEXT_HEIGHT_M / 2, z=TEXT_HEIGHT_M),  # x is the width of a space
-                color=ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0),
-            ),
-        ]
-    return MarkerArray(markers=made)
+        colour = ColorRGBA(r=red, g=green, b=blue, a=0.4)
+        box = detection.bbox
+        marker = partial(Marker, header=header, id=number, pose=box.center, lifetime=LIFETIME)
+        cube = marker(ns="boxes", type=Marker.CUBE, scale=box.size, color=colour)
+        text = marker(ns="labels", type=Marker.TEXT_VIEW_FACING, scale=TEXT_SIZE_M, color=WHITE)
+        text.text = label
+        drawn += [cube, text]
+    return MarkerArray(markers=drawn)
 
 
 def _orientation(located: Located) -> Any:
-    return _fields(Quaternion, Rotation.from_matrix(located.solid.box.pose[:3, :3]).as_quat())
+    return _from_xyzw(Quaternion, Rotation.from_matrix(located.solid.box.pose[:3, :3]).as_quat())
 
 
-def _fields(kind: type, values: Any) -> Any:
+def _from_xyzw(kind: type, values: Any) -> Any:
     return kind(**dict(zip("xyzw", map(float, values), strict=False)))

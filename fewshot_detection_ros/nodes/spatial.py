@@ -14,7 +14,7 @@ from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.realtime import NewestWorker
 from fewshot_detection_ros.nodes import solids
 from fewshot_detection_ros.nodes.conversions import header_message
-from fewshot_detection_ros.nodes.depth import TRANSFORMS, DepthInput
+from fewshot_detection_ros.nodes.depth import TF_QOS, DepthInput
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.depth.solids import DepthScene
@@ -24,11 +24,11 @@ from fewshot_detection_ros.streaming.last_seen import LastSeen, Located
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
 
 MAX_DEPTH_GAP_NS = 200_000_000  # the frame's own depth may still be on its way
-UNHEARD_PERIOD_S = 0.25  # with no listener on a 3D topic, TF frames and `locate` get this rate
+IDLE_PERIOD_S = 0.25  # with no listener on a 3D topic, TF frames and `locate` get this rate
 
 
 class SpatialOutput:
-    """It works on a thread of its own and skips to the newest frame, so 2D never waits for it."""
+    """Publishes 3D results from its own thread, skipping to the newest frame so 2D never waits."""
 
     def __init__(
         self, node: ManagedNode, source: str, depth_transport: str, target_frame: str
@@ -37,12 +37,12 @@ class SpatialOutput:
         self.last_seen = LastSeen()
         self._node = node
         self._depths = RecentDepths()
-        self._offered_at = -UNHEARD_PERIOD_S
+        self._offered_at = -IDLE_PERIOD_S
         self._boxes = node.publisher(Detection3DArray, "detections_3d")
         self._markers = node.publisher(MarkerArray, "markers")
         self._points = node.publisher(PointCloud2, "object_points", NEWEST)
-        self._frames = node.publisher(TFMessage, "/tf", TRANSFORMS)
-        source = "depth" if source == "colour" else source  # that is how lessons are boxed
+        self._tf = node.publisher(TFMessage, "/tf", TF_QOS)
+        source = "depth" if source == "colour" else source  # "colour" concerns only lessons
         self.depth = DepthInput(node, source, depth_transport, self._depths.add)
         if target_frame:
             self.depth.follow_tf()
@@ -63,12 +63,12 @@ class SpatialOutput:
         return bool(self._depths) and all(each.received for each in self.depth.calibrations)
 
     def problems(self) -> list[str]:
-        """Depth is optional, so its absence is a problem only for those who listen for 3D."""
+        """Explains missing depth, but only while someone listens for 3D: depth is optional."""
         missing = [self.depth.distance, *(c for c in self.depth.calibrations if not c.received)]
         return [each.why_silent() for each in missing if each.silent and self.wanted]
 
     def offer(self, frame: CameraFrame, detections: Detections) -> None:
-        is_due = len(detections) and time.monotonic() > self._offered_at + UNHEARD_PERIOD_S
+        is_due = len(detections) and time.monotonic() > self._offered_at + IDLE_PERIOD_S
         if self.has_depth and (self.wanted or is_due):
             self._offered_at = time.monotonic()
             self._worker.offer((frame, detections))
@@ -77,50 +77,48 @@ class SpatialOutput:
         return self._depths.at(messages.stamp_ns(header))
 
     def optical_frame(self, frame: CameraFrame | None = None) -> str:
-        named = frame.header.frame_id.lstrip("/") if frame else ""
+        named = messages.frame_id(frame.header) if frame else ""
         return named or next(iter(self.depth.rig.optical_frames), "")
 
     def now_s(self) -> float:
         return float(self._node.get_clock().now().nanoseconds / 1e9)
 
     def locate(self, frame: CameraFrame, found: Detections, frame_id: str) -> list[Located]:
-        """Those that have valid depth, in that TF frame. They are also remembered."""
+        """Places the detections that have valid depth in that TF frame, and remembers them."""
         if not len(found):
             return []
-        stamp = messages.stamp_ns(frame.header)
+        stamp_ns = messages.stamp_ns(frame.header)
         optical = self.optical_frame(frame)
-        depth = self._depths.at(stamp, MAX_DEPTH_GAP_NS)
+        depth = self._depths.at(stamp_ns, MAX_DEPTH_GAP_NS)
         transforms = self.depth.rig.transforms
         if (camera := self.depth.rig.camera) is None:
             raise FewshotError("camera_info holds no calibration")
-        matrix = transforms.lookup(frame_id, optical, stamp)
+        matrix = transforms.lookup(frame_id, optical, stamp_ns)
         up = None
-        if (level := self.target_frame or frame_id) != optical:  # its z is up, by REP 103
-            up = transforms.lookup(level, optical, stamp)[2, :3]
+        if (upright_frame := self.target_frame or frame_id) != optical:  # its z is up, by REP 103
+            up = transforms.lookup(upright_frame, optical, stamp_ns)[2, :3]
         scene = DepthScene(frame.image_rgb, depth.depth_m, camera, up)
-        located = [
-            Located(
-                label, float(found.scores[row]), int(found.track_ids[row]), solid, optical, stamp
-            )
-            for row, label in enumerate(found.labels)
-            if (solid := scene.solid(found.boxes_xyxy[row], found.mask(row)))
-        ]
-        self._remember(located, optical, stamp)
+        located = []
+        for row, label in enumerate(found.labels):
+            if solid := scene.solid(found.boxes_xyxy[row], found.mask(row)):
+                score = float(found.scores[row])
+                track_id = int(found.track_ids[row])
+                located.append(Located(label, score, track_id, solid, optical, stamp_ns))
+        self._remember(located, optical, stamp_ns)
         return [each.moved_to(frame_id, matrix) for each in located]
 
-    def _remember(self, located: list[Located], optical: str, stamp: int) -> None:
-        """In the highest frame that TF reaches at that time: a map's link may lag behind."""
+    def _remember(self, located: list[Located], optical: str, stamp_ns: int) -> None:
+        """Stores places in the highest frame that TF reaches then: a map's link may lag behind."""
         transforms = self.depth.rig.transforms
-        for fixed in reversed(transforms.ancestors(optical)):
+        for fixed_frame in reversed(transforms.ancestors(optical)):
             with suppress(FewshotError):
-                matrix = transforms.lookup(fixed, optical, stamp)
-                self.last_seen.note(
-                    [each.moved_to(fixed, matrix) for each in located], self.now_s()
-                )
+                matrix = transforms.lookup(fixed_frame, optical, stamp_ns)
+                moved = [each.moved_to(fixed_frame, matrix) for each in located]
+                self.last_seen.remember(moved, self.now_s())
                 return
 
     def _publish(self, answer: tuple[CameraFrame, Detections]) -> None:
-        """Bad depth is reported to those who listen, and never raised."""
+        """Publishes one frame's 3D results. Bad depth is reported if anyone listens, not raised."""
         frame, found = answer
         frame_id = self.target_frame or self.optical_frame(frame)
         try:
@@ -136,6 +134,6 @@ class SpatialOutput:
             self._markers.publish(solids.markers(boxes))
         if self.wants_masks:
             self._points.publish(solids.point_cloud(header, located))
-        frames = solids.frames(located, self._node.get_namespace())
-        if frame_id and frames.transforms:
-            self._frames.publish(frames)
+        tf_message = solids.tf_message(located, self._node.get_namespace())
+        if frame_id and tf_message.transforms:
+            self._tf.publish(tf_message)

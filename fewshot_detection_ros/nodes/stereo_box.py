@@ -1,4 +1,4 @@
-"""The `stereo_box` node: boxes what depth alone takes for the object that is being shown."""
+"""The `stereo_box` node: boxes the object that is being shown, from depth alone."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -34,14 +34,14 @@ class StereoBoxNode(ManagedNode):
         self._lesson_under_way = False
         self._images: Input | None = None
         self._boxes = self.publisher(Detection2DArray, "teacher_box")
-        self._worker = NewestWorker(self._find, self.complain)
+        self._worker = NewestWorker(self._publish_box, self.complain)
         self.resources.callback(self._worker.close)
         if self._source == "colour":  # then the learner finds the object by itself
             return
         self.input(LearnerStatus, "learner_status", self._on_status, LATCHED)
         self._depth = DepthInput(self, self._source, self._depth_transport, self._on_depth)
         if self._source == "stereo":
-            self._read_images()
+            self._subscribe_to_images()
 
     def tick(self) -> None:
         self.health.report(
@@ -56,9 +56,9 @@ class StereoBoxNode(ManagedNode):
         if self._source != "stereo":
             return [self._depth.distance]
         missing = [each for each in self._depth.calibrations if not each.received]
-        return [self._read_images(), self._depth.distance, *missing]
+        return [self._subscribe_to_images(), self._depth.distance, *missing]
 
-    def _read_images(self) -> Input:
+    def _subscribe_to_images(self) -> Input:
         if self._images is None:
             transport = self.settings.image_transport
             self._images = self.image_input("image", transport, self._depth.add_image)
@@ -67,26 +67,27 @@ class StereoBoxNode(ManagedNode):
     def _on_status(self, status: LearnerStatus) -> None:
         watching = status.state == LearnerStatus.WATCHING
         if watching and not (self._lesson_under_way and status.collected):
-            self._closest = ClosestObject(self._closest_settings)  # let go of the last object
+            self._closest = ClosestObject(self._closest_settings)  # forget the last lesson's object
         self._lesson_under_way = watching
 
     def _on_depth(self, depth: PendingDepth) -> None:
         rig = self._depth.rig
         if rig.camera is None or rig.is_other_sensor(depth.header):
-            self._read_images()  # only they can now tell their size and their frame
+            self._subscribe_to_images()  # only the images can then give their size and TF frame
             if self._lesson_under_way and rig.image is None and rig.camera is None:
                 return
-        if self._wanted():
+        if self._has_listener():
             self._worker.offer(depth)
 
-    def _wanted(self) -> bool:
-        """A learner always subscribes, but needs boxes only in a lesson, and if it has no depth."""
-        learners = _nodes(self.get_publishers_info_by_topic("learner_status"))
+    def _has_listener(self) -> bool:
+        """Whether anyone needs boxes. A learner does only in a lesson, and only without depth."""
+        learners = _node_names(self.get_publishers_info_by_topic("learner_status"))
         if self._lesson_under_way:
-            learners &= _nodes(self.get_subscriptions_info_by_topic(self._depth.distance.topic))
-        return bool(_nodes(self.get_subscriptions_info_by_topic("teacher_box")) - learners)
+            depth_topic = self._depth.distance.topic
+            learners &= _node_names(self.get_subscriptions_info_by_topic(depth_topic))
+        return bool(_node_names(self.get_subscriptions_info_by_topic("teacher_box")) - learners)
 
-    def _find(self, depth: PendingDepth) -> None:
+    def _publish_box(self, depth: PendingDepth) -> None:
         aligned = depth.read()
         rig = self._depth.rig
         box_xyxy = self._closest.find(aligned.depth_m, aligned.camera)
@@ -103,7 +104,7 @@ class StereoBoxNode(ManagedNode):
         self._boxes.publish(message)
 
 
-def _nodes(endpoints: Iterable[Any]) -> set[tuple[str, str]]:
+def _node_names(endpoints: Iterable[Any]) -> set[tuple[str, str]]:
     return {(each.node_namespace, each.node_name) for each in endpoints}
 
 

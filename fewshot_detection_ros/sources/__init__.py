@@ -1,1 +1,1 @@
-"""Data sets, pictures, videos, bags and image messages, as frames."""
+"""Reads data sets, pictures, videos, bags and image messages as frames."""

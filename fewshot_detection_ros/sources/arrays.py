@@ -1,4 +1,4 @@
-"""Pictures and boxes that a Python caller holds in memory, as frames."""
+"""Checks the pictures and boxes that a Python caller passes, and makes frames of them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,7 +17,7 @@ Picture = Array | Image.Image
 
 
 def as_rgb(picture: Any) -> Array:
-    """(height, width, 3) uint8, from a grey, RGB or RGBA array or a Pillow image."""
+    """Converts a grey, RGB or RGBA array, or a Pillow image, to (height, width, 3) uint8."""
     if isinstance(picture, Image.Image):
         picture = ImageOps.exif_transpose(picture).convert("RGB")
     pixels = np.asarray(picture)
@@ -33,7 +33,7 @@ def as_rgb(picture: Any) -> Array:
 
 
 def as_boxes(boxes_xyxy: Any) -> Array:
-    """(N, 4) from one box or several."""
+    """Converts one box or several to an (N, 4) array."""
     try:
         boxes = np.asarray(boxes_xyxy, np.float32)
     except (TypeError, ValueError) as error:
@@ -46,36 +46,36 @@ def as_boxes(boxes_xyxy: Any) -> Array:
 def frames_of(
     pictures: Picture | Iterable[Picture], label: str, boxes_xyxy: ArrayLike | None
 ) -> Iterator[Frame]:
-    """One picture or several, with a box or boxes for each.
+    """Makes a frame of each picture, given one picture or several and the boxes of each.
 
     With no boxes, the object fills each picture. With no label either, nothing in them is boxed.
     """
-    each_one: list[Any] = [pictures] if _is_one_picture(pictures) else _listed(pictures, "pictures")
-    check_lesson_length(len(each_one))
+    is_single = _is_one_picture(pictures)
+    picture_list: list[Any] = [pictures] if is_single else _as_list(pictures, "pictures")
+    check_lesson_length(len(picture_list))
     if boxes_xyxy is None:
-        boxes: list[Any] = [None] * len(each_one)
+        boxes: list[Any] = [None] * len(picture_list)
     else:
-        boxes = [boxes_xyxy] if _is_one_picture(pictures) else _listed(boxes_xyxy, "boxes")
-    if len(boxes) != len(each_one):
+        boxes = [boxes_xyxy] if is_single else _as_list(boxes_xyxy, "boxes")
+    if len(boxes) != len(picture_list):
         raise FewshotError(
-            f"the counts of pictures ({len(each_one)}) and boxes ({len(boxes)}) differ; "
+            f"the counts of pictures ({len(picture_list)}) and boxes ({len(boxes)}) differ; "
             "give a box, or a list of boxes, for each picture"
         )
-    names = (f"picture {index}" for index in range(len(each_one)))
-    return (_frame(*given, label) for given in zip(names, each_one, boxes, strict=True))
+    return (_frame(f"picture {n}", each, boxes[n], label) for n, each in enumerate(picture_list))
 
 
 def _frame(name: str, picture: Any, boxes_xyxy: Any, label: str) -> Frame:
     try:
         image_rgb = as_rgb(picture)
-        whole = [0, 0, image_rgb.shape[1], image_rgb.shape[0]] if label else []
-        boxes = as_boxes(whole if boxes_xyxy is None else boxes_xyxy)
+        whole_xyxy = [0, 0, image_rgb.shape[1], image_rgb.shape[0]] if label else []
+        boxes = as_boxes(whole_xyxy if boxes_xyxy is None else boxes_xyxy)
     except FewshotError as error:
         raise FewshotError(f"{name}: {error}") from error
     return Frame(image_rgb, Detections.of(boxes, [label] * len(boxes)), name=name)
 
 
-def _listed(given: Any, what: str) -> list[Any]:
+def _as_list(given: Any, what: str) -> list[Any]:
     if not isinstance(given, Iterable):
         raise FewshotError(f"the {what} must be a list or an array, not {type(given).__name__}")
     return list(given)

@@ -1,4 +1,4 @@
-"""Pictures and depth from `Image`, `CompressedImage` and `DisparityImage` messages."""
+"""Decodes pictures and depth from `Image`, `CompressedImage` and `DisparityImage` messages."""
 
 import io
 import re
@@ -12,7 +12,7 @@ from PIL import Image
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import check_picture_size
-from fewshot_detection_ros.sources.lossless import decode_rvl, unzipped
+from fewshot_detection_ros.sources.lossless import decode_rvl, decompress_zstd
 
 # A pixel's layout: (channels, OpenCV's conversion to RGB). ROS names a Bayer pattern by its first
 # two rows, and OpenCV by the second row's second and third pixels.
@@ -37,12 +37,12 @@ _PACKED_YUV = {
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 _CODECS = ("JPEG", "PNG", "TIFF", "WEBP")
-_END_OF_JPEG = b"\xff\xd9"
+_JPEG_END_MARKER = b"\xff\xd9"
 _DEPTH_HEADER = struct.Struct("<iff")  # a format number, then A and B of depth = A / (value - B)
 
 
 class WhiteLevel:
-    """What counts as white in one camera's 16-bit pictures.
+    """Scales one camera's 16-bit pictures to 8 bits, by estimating the sensor's bit depth.
 
     Sensors of 10, 12 or 14 bits often fill only the low bits, and no message says so. The level
     is the least that every picture so far fits under, so a dark scene does not flicker.
@@ -58,40 +58,41 @@ class WhiteLevel:
 
 
 def image_rgb(message: Any, white: WhiteLevel | None = None) -> Array:
-    """(height, width, 3) uint8 from an `Image` or `CompressedImage`, in memory of its own."""
-    rgb = _samples_rgb(unzipped(message))
+    """Decodes an `Image` or `CompressedImage` into a new (height, width, 3) uint8 array."""
+    rgb = _decode_rgb(decompress_zstd(message))
     return rgb if rgb.dtype == np.uint8 else (white or WhiteLevel()).scaled(rgb)
 
 
-def _samples_rgb(message: Any) -> Array:
+def _decode_rgb(message: Any) -> Array:
     if hasattr(message, "format"):
         return _compressed_rgb(message)
     encoding = message.encoding.lower()
     if encoding in _PACKED_YUV:
         return _packed_yuv_rgb(_pixels(message, "u1", 2), encoding)
     if encoding in _PLANAR_YUV:
-        return cv2.cvtColor(_planes(message, 1.5)[:, : message.width], _PLANAR_YUV[encoding])
+        return cv2.cvtColor(_planar_rows(message, 1.5)[:, : message.width], _PLANAR_YUV[encoding])
     if encoding == "nv24":
         return _nv24_rgb(message)
     if opencv_type := re.fullmatch(r"(8|16)uc([134])", encoding):
         encoding = _OPENCV_LAYOUTS[int(opencv_type[2])] + opencv_type[1]
-    named = re.fullmatch(r"(\D+)(8|16)", encoding)
-    if named is None or named[1] not in _LAYOUTS:
+    layout_and_bits = re.fullmatch(r"(\D+)(8|16)", encoding)
+    if layout_and_bits is None or layout_and_bits[1] not in _LAYOUTS:
         raise FewshotError(f"the image encoding {message.encoding[:40]!r} is not one of a picture")
-    channels = _LAYOUTS[named[1]][0]
-    return _to_rgb(_pixels(message, "u1" if named[2] == "8" else "u2", channels), named[1])
+    layout, bits = layout_and_bits.groups()
+    channels, _ = _LAYOUTS[layout]
+    return _to_rgb(_pixels(message, "u1" if bits == "8" else "u2", channels), layout)
 
 
-def is_depth(message: Any, named_so: bool = False) -> bool:
+def is_depth(message: Any, topic_says_depth: bool = False) -> bool:
     """Whether an `Image` or `CompressedImage` is depth. For mono16, only its topic can say."""
-    message = unzipped(message)
+    message = decompress_zstd(message)
     encoding = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
-    return encoding.lower() in _DEPTH_TYPES and (named_so or encoding != "mono16")
+    return encoding.lower() in _DEPTH_TYPES and (topic_says_depth or encoding != "mono16")
 
 
 def depth_m(message: Any) -> Array:
-    """(height, width) float32 from an `Image` or `CompressedImage`; NaN where there is none."""
-    message = unzipped(message)
+    """Decodes an `Image` or `CompressedImage` as (height, width) float32, NaN where unknown."""
+    message = decompress_zstd(message)
     if hasattr(message, "format"):
         values = _compressed_depth(message)
     elif sample_type := _DEPTH_TYPES.get(message.encoding.lower()):
@@ -100,11 +101,11 @@ def depth_m(message: Any) -> Array:
         raise FewshotError(
             f"depth must be 16UC1 in millimetres or 32FC1 in metres, not {message.encoding[:40]!r}"
         )
-    return _valid_depth(values / np.float32(1000) if values.dtype == np.uint16 else values)
+    return _invalid_as_nan(values / np.float32(1000) if values.dtype == np.uint16 else values)
 
 
 def disparity_depth_m(message: Any) -> Array:
-    """As `depth_m`, from a `DisparityImage`: Z = f t / d.
+    """Converts a `DisparityImage` to depth, laid out as `depth_m` gives it: Z = f t / d.
 
     `valid_window` is left unread, since publishers leave it empty or wrapped round, and mark the
     pixels outside it with a disparity below `min_disparity` anyway.
@@ -117,43 +118,37 @@ def disparity_depth_m(message: Any) -> Array:
     disparity = _pixels(message.image, "f4", 1)[..., 0]
     with np.errstate(all="ignore"):
         depth = message.f * baseline_m / disparity
-        return _valid_depth(np.where(disparity < message.min_disparity, np.nan, depth))
+        return _invalid_as_nan(np.where(disparity < message.min_disparity, np.nan, depth))
 
 
-def _valid_depth(depth: Array) -> Array:
+def _invalid_as_nan(depth: Array) -> Array:
     with np.errstate(all="ignore"):
         depth = depth.astype(np.float32)
         depth[~((depth > 0) & (depth < np.inf))] = np.nan
     return depth
 
 
-def _bytes(message: Any) -> Array:
-    return np.frombuffer(message.data, np.uint8)
-
-
-def _rows(message: Any, count: int, step: int, row_bytes: int) -> Array:
-    """(count, step) the bytes of an `Image`'s rows, padding and all."""
+def _checked_rows(message: Any, count: int, step: int, row_bytes: int) -> Array:
+    """Returns an `Image`'s data as (count, step) bytes, padding included, if its length fits."""
     check_picture_size(message.width, message.height)
-    data = _bytes(message)
-    size = f"the {message.width}x{message.height} {message.encoding} image"
+    data = np.frombuffer(message.data, np.uint8)
+    image = f"the {message.width}x{message.height} {message.encoding} image"
     if step < row_bytes:
-        raise FewshotError(f"{size} needs rows of {row_bytes} bytes, but its step is {step}")
+        raise FewshotError(f"{image} needs rows of {row_bytes} bytes, but its step is {step}")
     if len(data) < count * step:
-        raise FewshotError(f"{size} is truncated: it has {len(data):,} of {count * step:,} bytes")
+        raise FewshotError(f"{image} is truncated: it has {len(data):,} of {count * step:,} bytes")
     if len(data) > count * step:
-        raise FewshotError(f"{size} should have {count * step:,} bytes, but has {len(data):,}")
+        raise FewshotError(f"{image} should have {count * step:,} bytes, but has {len(data):,}")
     return data.reshape(count, step)
 
 
 def _pixels(message: Any, sample_type: str, channels: int) -> Array:
-    """(height, width, channels) in this machine's byte order."""
+    """Returns an `Image`'s (height, width, channels) samples, in native byte order."""
     stored = np.dtype((">" if message.is_bigendian else "<") + sample_type)
     row_bytes = message.width * channels * stored.itemsize
-    rows = _rows(message, message.height, message.step, row_bytes)[:, :row_bytes]
-    pixels = (
-        np.ascontiguousarray(rows).view(stored).reshape(message.height, message.width, channels)
-    )
-    return pixels.astype(sample_type, copy=False)
+    rows = _checked_rows(message, message.height, message.step, row_bytes)[:, :row_bytes]
+    samples = np.ascontiguousarray(rows).view(stored).astype(sample_type, copy=False)
+    return samples.reshape(message.height, message.width, channels)
 
 
 def _to_rgb(pixels: Array, layout: str) -> Array:
@@ -169,41 +164,42 @@ def _packed_yuv_rgb(pixels: Array, encoding: str) -> Array:
     return cv2.cvtColor(pixels, _PACKED_YUV[encoding])
 
 
-def _planes(message: Any, rows_per_row: float) -> Array:
-    """(rows, step) of a planar image, whose colour adds rows that `height` does not count.
+def _planar_rows(message: Any, height_factor: float) -> Array:
+    """Returns a planar image's (rows, step) bytes, with the chroma rows that `height` omits.
 
     Some drivers keep `height * step` equal to the data's length, by enlarging one of the two.
     """
-    rows = int(message.height * rows_per_row)
+    rows = int(message.height * height_factor)
     step = message.step
     if len(message.data) == message.height * step:
-        if step == message.width * rows_per_row:
+        if step == message.width * height_factor:
             step = message.width
         else:
             rows = message.height
-    if rows % 3 or (message.width % 2 and rows_per_row != 3):
+    if rows % 3 or (message.width % 2 and height_factor != 3):
         raise FewshotError(f"an {message.encoding} image must have an even width and height")
-    return _rows(message, rows, step, message.width)
+    return _checked_rows(message, rows, step, message.width)
 
 
 def _nv24_rgb(message: Any) -> Array:
-    """A plane of brightness, then one with U and V for every pixel, in rows twice as long."""
-    rows = _planes(message, 3)
+    """Decodes NV24: a luma plane, then U and V for every pixel, in rows twice as long."""
+    rows = _planar_rows(message, 3)
     width = message.width
     height = len(rows) // 3
-    brightness = rows[:height, :width]
-    colour = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
+    luma = rows[:height, :width]
+    chroma = rows[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
     # OpenCV reads video-range YUV only when subsampled, so each pixel is doubled to a YUYV pair.
-    doubled = np.dstack([brightness, colour[..., 0], brightness, colour[..., 1]])
+    doubled = np.dstack([luma, chroma[..., 0], luma, chroma[..., 1]])
     return _packed_yuv_rgb(doubled.reshape(height, 2 * width, 2), "yuyv")[:, ::2].copy()
 
 
 def _compressed_rgb(message: Any) -> Array:
-    """`format` reads "rgb8; jpeg compressed bgr8": the camera's encoding, then the payload's."""
+    """Decodes a `CompressedImage` that holds a picture."""
+    # `format` reads "rgb8; jpeg compressed bgr8": the camera's encoding, then the payload's.
     original, _, transport = message.format.lower().partition(";")
     if "compresseddepth" in transport:
         raise FewshotError(f"the image is depth ({message.format[:40]!r}), not a picture")
-    pixels = _decompress(_bytes(message))
+    pixels = _decode_file(np.frombuffer(message.data, np.uint8))
     layout = _OPENCV_LAYOUTS[pixels.shape[2]]
     mosaic = original.strip().rstrip("168")
     if layout == "mono" and mosaic.startswith("bayer") and mosaic in _LAYOUTS:
@@ -214,12 +210,12 @@ def _compressed_rgb(message: Any) -> Array:
 
 
 def _compressed_depth(message: Any) -> Array:
-    """(height, width) uint16 millimetres or float metres."""
+    """Decodes a `CompressedImage` as (height, width) uint16 millimetres or float metres."""
     original, _, transport = message.format.lower().partition(";")
-    data = _bytes(message)
+    data = np.frombuffer(message.data, np.uint8)
     has_header = "compresseddepth" in transport or (original in _DEPTH_TYPES and not transport)
     payload = data[_DEPTH_HEADER.size :] if has_header else data
-    values = decode_rvl(payload)[..., None] if "rvl" in transport else _decompress(payload)
+    values = decode_rvl(payload)[..., None] if "rvl" in transport else _decode_file(payload)
     if values.shape[2] != 1 or values.dtype != np.uint16:
         raise FewshotError(f"the {message.format[:40]!r} image does not hold 16-bit depth")
     if not has_header or original.strip() != "32fc1":
@@ -229,15 +225,15 @@ def _compressed_depth(message: Any) -> Array:
         return np.where(values > 0, scale / (values.astype(np.float32) - offset), np.nan)[..., 0]
 
 
-def _decompress(data: Array) -> Array:
-    """(height, width, channels) as stored. The size is checked before any pixel is decoded."""
+def _decode_file(data: Array) -> Array:
+    """Decodes an image file to (height, width, channels) as stored, checking its size first."""
     try:
         stream = io.BytesIO(data.data)
         header = Image.open(stream, formats=_CODECS)
         check_picture_size(*header.size)
         # OpenCV 4 would make up the rest of a JPEG that has lost its end.
-        whole = header.format != "JPEG" or _END_OF_JPEG in stream.read()
-        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if whole else None
+        is_complete = header.format != "JPEG" or _JPEG_END_MARKER in stream.read()
+        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if is_complete else None
     except Image.DecompressionBombError as error:
         raise FewshotError("the compressed image has too many pixels") from error
     except (OSError, ValueError, cv2.error):

@@ -1,4 +1,4 @@
-"""Finding and reading users' files, with errors that say which file it was."""
+"""Finds and reads users' files, with errors that say which file it was."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from fewshot_detection_ros.core.errors import FewshotError
 
 @contextmanager
 def about(place: str | Path) -> Iterator[None]:
-    """Starts any error that a user can mend with the file, line or entry that it concerns."""
+    """Prefixes any error that a user can fix with the file, line or entry that it concerns."""
     try:
         yield
     except FewshotError as error:
@@ -26,7 +26,7 @@ def about(place: str | Path) -> Iterator[None]:
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, each with its number."""
+    """Returns the lines that are not blank, stripped, each with its line number."""
     with about(path):
         lines = path.read_text("utf-8-sig").splitlines()
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
@@ -37,7 +37,7 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except UnicodeDecodeError:
         raise
-    except (RecursionError, ValueError) as error:  # the second for thousands of digits too
+    except (RecursionError, ValueError) as error:  # also a number with thousands of digits
         raise FewshotError(f"not valid JSON: {str(error).partition(';')[0]}") from None
 
 
@@ -52,25 +52,25 @@ def finite_number(value: object, what: str) -> float:
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """Files in the folder or below it with one of these suffixes, in either case."""
+    """Lists the files in or below the folder that have one of these suffixes, in any case."""
     found: list[Path] = []
-    seen = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        seen.add(os.path.realpath(parent))
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=_raise_walk_error, followlinks=True):
+        visited.add(os.path.realpath(parent))
         folders[:] = [
             name
             for name in folders
-            if not _is_stray(name) and os.path.realpath(Path(parent, name)) not in seen
+            if not _is_hidden(name) and os.path.realpath(Path(parent, name)) not in visited
         ]
-        found += [Path(parent, name) for name in names if not _is_stray(name)]
-    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_counting_order)
+        found += [Path(parent, name) for name in names if not _is_hidden(name)]
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=_natural_key)
 
 
-def entries(folder: Path) -> list[Path]:
-    """The files and folders directly inside."""
+def list_folder(folder: Path) -> list[Path]:
+    """Lists the files and folders directly inside, in natural order."""
     with about(folder):
-        inside = [path for path in folder.iterdir() if not _is_stray(path.name)]
-    return sorted(inside, key=_counting_order)
+        inside = [path for path in folder.iterdir() if not _is_hidden(path.name)]
+    return sorted(inside, key=_natural_key)
 
 
 def existing(given: str | Path) -> Path:
@@ -81,12 +81,12 @@ def existing(given: str | Path) -> Path:
 
 
 def portable(written_path: str) -> str:
-    """A path from an annotation, which may have been written on Windows."""
+    """Gives forward slashes to a path from an annotation, which may come from Windows."""
     return written_path.replace("\\", "/")
 
 
-def located(written_path: str, roots: Sequence[Path]) -> Path:
-    """What an annotation names, or else where it should have been.
+def resolve_path(written_path: str, roots: Sequence[Path]) -> Path:
+    """Finds the file that an annotation names, or else returns where it should have been.
 
     Tools write paths from their own computer, or with a prefix such as data/ or ../, so the longest
     end of the path that exists under a root counts. On Windows, a.jpg also finds a.JPG.
@@ -101,16 +101,16 @@ def located(written_path: str, roots: Sequence[Path]) -> Path:
     return roots[0].joinpath(*parts)
 
 
-def _refuse(error: OSError) -> None:
+def _raise_walk_error(error: OSError) -> None:
     raise FewshotError(f"{error.filename}: {error.strerror}")
 
 
-def _is_stray(name: str) -> bool:
-    """Whether a file manager left it: .DS_Store, ._mug.jpg, an archive's __MACOSX."""
+def _is_hidden(name: str) -> bool:
+    """Whether a file manager or archiver left it, as with .DS_Store, ._mug.jpg or __MACOSX."""
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
-def _counting_order(path: Path) -> list[str | int]:
-    """Puts frame9 before frame10."""
+def _natural_key(path: Path) -> list[str | int]:
+    """Sorts frame9 before frame10."""
     pieces = re.split(r"(\d+)", str(path))
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

@@ -1,4 +1,4 @@
-"""Pictures with no boxes, wherever they are kept: a file, a folder, a video or a bag."""
+"""Opens unlabelled frames from a picture, a folder, a video or a bag."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, is_vide
 
 
 class Pictures:
-    """One picture, or a folder's in the order of their numbers. Names start as they were given."""
+    """One picture, or a folder's in natural order. Frames are named by the path as given."""
 
     def __init__(self, given: str) -> None:
         self.path = existing(given)
@@ -38,7 +38,7 @@ class Pictures:
 
 
 class Recording:
-    """A bag's pictures."""
+    """A bag's pictures, and their frame rate as estimated from the first few."""
 
     def __init__(self, path: Path, topics: BagTopics) -> None:
         self.path = path
@@ -57,7 +57,7 @@ Footage = Pictures | Video | Recording
 
 
 def open_footage(given: str, topics: BagTopics) -> Footage:
-    """Frames that are read one at a time, and can be gone through again."""
+    """Returns frames that are read one at a time, and can be iterated more than once."""
     path = existing(given)
     if is_bag(path):
         return Recording(path, topics)

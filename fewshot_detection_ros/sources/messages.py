@@ -1,4 +1,4 @@
-"""Stamps, calibrations and boxes from ROS messages, and what a topic's name says about them.
+"""Reads stamps, calibrations and boxes from ROS messages, and classifies topics by name.
 
 The messages may come from rclpy or from rosbags.
 """
@@ -16,23 +16,28 @@ from fewshot_detection_ros.perception.camera import Camera
 
 DEPTH_GUESS_ID = "stereo_box"  # marks that node's boxes, which the learner weighs but may overrule
 MAX_BOXES = 10_000
-MAX_COORDINATE = 1e7  # pixels; float32 still tells neighbours apart
+MAX_COORDINATE_PX = 1e7  # up to here, float32 still tells neighbouring pixels apart
 
-OWN_PICTURES = ("debug_image", "teacher_image", "masks")  # which are never a camera's
+OWN_IMAGE_TOPICS = ("debug_image", "teacher_image", "masks")  # our nodes' outputs, not cameras
 
-_TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd)$")
+_TRANSPORT_SUFFIX = re.compile(r"/(compressed|compressedDepth|zstd)$")
 
 
 def stamp_ns(header: Any) -> int:
     return int(header.stamp.sec) * 1_000_000_000 + int(header.stamp.nanosec)
 
 
+def frame_id(header: Any) -> str:
+    """Returns the TF frame's name, without the leading slash that ROS 1 drivers may add."""
+    return str(header.frame_id).lstrip("/")
+
+
 def camera(info: Any) -> Camera | None:
-    """The camera of a `CameraInfo`'s rectified images, as cropped and binned, if calibrated."""
+    """Returns the rectified camera of a `CameraInfo`, cropped and binned; None if uncalibrated."""
     if info is None:
         return None
-    k = _matrix(info, "k")
-    p = _matrix(info, "p")
+    k = _calibration_matrix(info, "k")
+    p = _calibration_matrix(info, "p")
     fx, fy, cx, cy = p[[0, 5, 2, 6]] if p[0] else k[[0, 4, 2, 5]]
     bin_x = max(info.binning_x, 1)
     bin_y = max(info.binning_y, 1)
@@ -51,8 +56,8 @@ def camera(info: Any) -> Camera | None:
 
 
 def baseline_m(right_info: Any) -> float:
-    """The distance between a stereo pair's cameras, from the right one's `CameraInfo`."""
-    p = _matrix(right_info, "p")
+    """Returns the distance between a stereo pair's cameras, from the right one's `CameraInfo`."""
+    p = _calibration_matrix(right_info, "p")
     baseline = float(-p[3] / p[0]) if p[0] > 0 else 0.0
     if not 0 < baseline < math.inf:
         raise FewshotError(
@@ -62,29 +67,29 @@ def baseline_m(right_info: Any) -> float:
 
 
 def box_xyxy(box: Any) -> Array:
-    """(4,) the upright box round a `BoundingBox2D`, which may be turned."""
+    """Returns the (4,) axis-aligned bounds of a `BoundingBox2D`, which may be rotated."""
     centre = getattr(box.center, "position", box.center)  # ROS 1 has x and y in the pose itself
     values = centre.x, centre.y, box.size_x, box.size_y, box.center.theta
     x, y, width, height, angle = values
-    if not all(abs(value) < MAX_COORDINATE for value in values) or min(width, height) <= 0:
+    if not all(abs(value) < MAX_COORDINATE_PX for value in values) or min(width, height) <= 0:
         raise FewshotError(f"a box of {width:g}x{height:g} pixels at ({x:g}, {y:g}) is not valid")
     cos = abs(math.cos(angle))
     sin = abs(math.sin(angle))
-    across = (width * cos + height * sin) / 2
-    down = (width * sin + height * cos) / 2
-    return np.array([x - across, y - down, x + across, y + down], np.float32)
+    half_width = (width * cos + height * sin) / 2
+    half_height = (width * sin + height * cos) / 2
+    return np.array([x - half_width, y - half_height, x + half_width, y + half_height], np.float32)
 
 
 def detections(message: Any) -> Detections:
-    """A `Detection2DArray`, with each box's best hypothesis; the label is "" where it has none."""
+    """Reads a `Detection2DArray`. Each box takes its best hypothesis, or "" if it has none."""
     if len(message.detections) > MAX_BOXES:
         raise FewshotError(f"a message may hold {MAX_BOXES:,} boxes, not {len(message.detections)}")
-    named = [best_hypothesis(detection) for detection in message.detections]
+    hypotheses = [best_hypothesis(detection) for detection in message.detections]
     tracks = [getattr(detection, "id", "") for detection in message.detections]
     return Detections.of(
         [box_xyxy(detection.bbox) for detection in message.detections],
-        [label for _, label in named],
-        [score for score, _ in named],
+        [label for _, label in hypotheses],
+        [score for score, _ in hypotheses],
         [int(track) if track.isdecimal() and len(track) < 19 else NO_TRACK for track in tracks],
     )
 
@@ -95,7 +100,7 @@ def is_depth_guess(message: Any) -> bool:
 
 
 def best_hypothesis(detection: Any) -> tuple[float, str]:
-    """A `Detection2D`'s score and label."""
+    """Returns the score and label of a `Detection2D`'s likeliest hypothesis."""
     hypotheses = [
         (result.hypothesis.score, result.hypothesis.class_id)
         if hasattr(result, "hypothesis")
@@ -108,19 +113,19 @@ def best_hypothesis(detection: Any) -> tuple[float, str]:
     return min(max(score, 0.0), 1.0), clean_label(label) if label.strip() else ""
 
 
-def _matrix(info: Any, name: str) -> Array:
-    """ROS 1 writes these fields' names in capitals."""
+def _calibration_matrix(info: Any, name: str) -> Array:
+    """Reads a `CameraInfo` matrix, whose name is in capitals in ROS 1."""
     return np.asarray(getattr(info, name if hasattr(info, name) else name.upper()), np.float64)
 
 
 def without_transport(topic: str) -> str:
-    """The name of the raw topic, of which image_transport sends compressed copies."""
-    return _TRANSPORT.sub("", topic)
+    """Strips image_transport's suffix, such as /compressed, to give the raw topic's name."""
+    return _TRANSPORT_SUFFIX.sub("", topic)
 
 
-def is_called(topic: str, name: str) -> bool:
+def has_base_name(topic: str, name: str) -> bool:
     return topic.rpartition("/")[2] == name
 
 
-def is_own_picture(topic: str) -> bool:
-    return any(is_called(without_transport(topic), name) for name in OWN_PICTURES)
+def is_own_image_topic(topic: str) -> bool:
+    return any(has_base_name(without_transport(topic), name) for name in OWN_IMAGE_TOPICS)

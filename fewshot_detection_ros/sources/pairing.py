@@ -6,12 +6,12 @@ from typing import Any, Generic, TypeVar
 A = TypeVar("A")
 B = TypeVar("B")
 
-SAME_INSTANT_NS = 5_000_000  # under half a frame at 90 Hz, so no nearer stamp can follow
+IMMEDIATE_MATCH_NS = 5_000_000  # under half a frame at 90 Hz, so no nearer stamp can follow
 TOLERANCE_NS = 20_000_000  # over half a frame at 30 Hz, and under a whole one
 WAITING = 60  # messages kept of each topic: one may run two seconds ahead at 30 Hz
 
 
-class _Stream:
+class _Queue:
     """The messages of one topic that have no partner yet, oldest first."""
 
     def __init__(self) -> None:
@@ -24,8 +24,8 @@ class _Stream:
         self.latest_ns = stamp_ns
         self.waiting.append((stamp_ns, item))
 
-    def take(self, index: int) -> Any:
-        """Removes a message, and the older ones, whose partners can no longer come."""
+    def pop_through(self, index: int) -> Any:
+        """Removes and returns a message. Older ones go too: their partners can no longer come."""
         for _ in range(index):
             self.waiting.popleft()
         return self.waiting.popleft()[1]
@@ -34,48 +34,48 @@ class _Stream:
 class Pairer(Generic[A, B]):
     """Pairs each message, at most once and in order, with the nearest in time on the other topic.
 
-    A stamp of zero says nothing about time, so it goes with the other topic's newest message.
+    A stamp of zero is unknown, so it pairs with the other topic's newest message.
     """
 
     def __init__(self) -> None:
-        self._first = _Stream()
-        self._second = _Stream()
+        self._first = _Queue()
+        self._second = _Queue()
 
     def add_first(self, stamp_ns: int, item: A) -> list[tuple[A, B]]:
         self._first.add(stamp_ns, item)
-        return self._pairs()
+        return self._pop_pairs()
 
     def add_second(self, stamp_ns: int, item: B) -> list[tuple[A, B]]:
         self._second.add(stamp_ns, item)
-        return self._pairs()
+        return self._pop_pairs()
 
     def finish(self) -> list[tuple[A, B]]:
-        """The pairs that were held back in case a nearer stamp followed."""
-        return self._pairs(ended=True)
+        """Returns the pairs that were held back in case a nearer stamp followed."""
+        return self._pop_pairs(ended=True)
 
-    def _pairs(self, ended: bool = False) -> list[tuple[A, B]]:
+    def _pop_pairs(self, ended: bool = False) -> list[tuple[A, B]]:
         pairs = []
-        while (match := self._match(ended)) is not None:
-            pairs.append((self._first.take(match[0]), self._second.take(match[1])))
+        while (match := self._next_match(ended)) is not None:
+            pairs.append((self._first.pop_through(match[0]), self._second.pop_through(match[1])))
         return pairs
 
-    def _match(self, ended: bool) -> tuple[int, int] | None:
-        """Where the next pair waits in each stream, if it is certain yet."""
+    def _next_match(self, ended: bool) -> tuple[int, int] | None:
+        """Returns the next pair's index in each queue, or None if no pair is certain yet."""
         first = self._first
         second = self._second
         if not first.waiting or not second.waiting:
             return None
         if first.latest_ns == 0 or second.latest_ns == 0:
             return len(first.waiting) - 1, len(second.waiting) - 1
-        near = [
-            (abs(first_ns - second_ns), max(first_ns, second_ns), row, column)
-            for row, (first_ns, _) in enumerate(first.waiting)
-            for column, (second_ns, _) in enumerate(second.waiting)
+        candidates = [
+            (abs(first_ns - second_ns), max(first_ns, second_ns), i, j)
+            for i, (first_ns, _) in enumerate(first.waiting)
+            for j, (second_ns, _) in enumerate(second.waiting)
             if abs(first_ns - second_ns) <= TOLERANCE_NS
         ]
-        if not near:
+        if not candidates:
             return None
-        # Of equals the newest wins, for a camera whose clock stands still.
-        gap_ns, later_ns, row, column = min(near, key=lambda n: (n[0], n[1], -n[2], -n[3]))
+        # In a tie the newest wins, for a camera whose clock stands still.
+        gap_ns, later_ns, i, j = min(candidates, key=lambda n: (n[0], n[1], -n[2], -n[3]))
         both_have_passed = ended or min(first.latest_ns, second.latest_ns) >= later_ns
-        return (row, column) if gap_ns <= SAME_INSTANT_NS or both_have_passed else None
+        return (i, j) if gap_ns <= IMMEDIATE_MATCH_NS or both_have_passed else None

@@ -1,4 +1,4 @@
-"""Picture files, read as a viewer shows them: upright, 8-bit RGB."""
+"""Reads picture files as a viewer shows them: upright, 8-bit RGB."""
 
 import warnings
 from collections.abc import Iterator
@@ -19,14 +19,14 @@ SUFFIXES = (
     *(".heic", ".heif", ".avif"),
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
-_ORIENTATION_TAG = 0x0112
-_END_OF_JPEG = b"\xff\xd9"
+_EXIF_ORIENTATION_TAG = 0x0112
+_JPEG_END_MARKER = b"\xff\xd9"
 
 register_heif_opener()
 
 
 def read_picture(path: str | Path) -> Array:
-    """(height, width, 3) uint8. What is transparent becomes white."""
+    """Reads a picture as (height, width, 3) uint8 RGB. Transparent pixels become white."""
     with _opened(path) as stored:
         picture: Image.Image = ImageOps.exif_transpose(stored)
         if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
@@ -38,19 +38,19 @@ def read_picture(path: str | Path) -> Array:
 
 
 def plain_jpeg(path: Path) -> bytes:
-    """The file, if it is a JPEG with only a picture: no place, camera, comment or thumbnail."""
+    """Returns the file's bytes if it is a JPEG with no location, camera, comment or thumbnail."""
     with _opened(path) as stored:
         segments = getattr(stored, "applist", None)
         if segments is None or any(name != "APP0" or len(data) > 14 for name, data in segments):
             return b""
         data = path.read_bytes()
-    return data if data.find(_END_OF_JPEG) == len(data) - 2 else b""
+    return data if data.find(_JPEG_END_MARKER) == len(data) - 2 else b""
 
 
 def picture_shape(path: str | Path) -> tuple[int, int, int]:
-    """The upright width and height, and the EXIF orientation that makes the picture upright."""
+    """Returns the upright width and height, and the EXIF orientation."""
     with _opened(path) as stored:
-        orientation = stored.getexif().get(_ORIENTATION_TAG, 1)
+        orientation = stored.getexif().get(_EXIF_ORIENTATION_TAG, 1)
         width, height = (stored if orientation == 1 else ImageOps.exif_transpose(stored)).size
         return width, height, orientation
 
@@ -65,7 +65,7 @@ def is_picture(path: Path) -> bool:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """Every picture in the folder or below it, in the order of their numbers."""
+    """Lists every picture in the folder or below it, in natural order."""
     return files_in(folder, SUFFIXES)
 
 
@@ -74,7 +74,7 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
     with about(path):
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # ours is lower
+                warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit
                 picture = Image.open(path, formats=_FORMATS)
             with picture:
                 check_picture_size(*picture.size)

@@ -1,4 +1,4 @@
-"""Video files, a frame at a time."""
+"""Reads and writes video files, a frame at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +22,8 @@ DEFAULT_RATE_HZ = 15.0
 # FFmpeg goes by content, and would follow a playlist under a video's name to wherever it points.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,m4v,h264,hevc,asf,ogg,flv"
 # Cameras write tags in any encoding. Before its release 19, PyAV has to be told not to mind.
-TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
-_SLACK_S = 0.05  # beyond a frame, by which a whole file's contents and its stated length may differ
+AV_KWARGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+_DURATION_TOLERANCE_S = 0.05  # an intact file may end this much, and a frame, before it says
 
 
 def is_video(path: Path) -> bool:
@@ -31,24 +31,24 @@ def is_video(path: Path) -> bool:
 
 
 class Video:
-    """Upright frames, stamped with their time from the start. One cut short is refused at once."""
+    """Yields upright frames, stamped from the start. A truncated file is refused at once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._opened() as (container, stream):
             check_picture_size(stream.codec_context.width, stream.codec_context.height)
             self.rate_hz = float(stream.average_rate or stream.guessed_rate or DEFAULT_RATE_HZ)
-            self._frames = _count_frames(container, stream, self.rate_hz)
+            self._frame_count = _count_frames(container, stream, self.rate_hz)
 
     def __length_hint__(self) -> int:
-        return self._frames
+        return self._frame_count
 
     def __iter__(self) -> Iterator[Frame]:
         count = 0
         time_s = 0.0
         start_s = None
         with self._opened() as (container, stream):
-            for frame in _decoded(container, stream):
+            for frame in _decode_frames(container, stream):
                 stated_s = count / self.rate_hz if frame.time is None else frame.time
                 start_s = stated_s if start_s is None else start_s
                 time_s = max(stated_s - start_s, time_s)
@@ -62,9 +62,10 @@ class Video:
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
         options = {"format_whitelist": _CONTAINERS}
+        url = f"file:{self.path}"
         with about(self.path):
             try:
-                with av.open(f"file:{self.path}", container_options=options, **TAGS) as container:
+                with av.open(url, container_options=options, **AV_KWARGS) as container:
                     if not container.streams.video:
                         raise FewshotError("it holds no video")
                     yield container, container.streams.best("video")
@@ -77,42 +78,42 @@ class Video:
 
 
 def _count_frames(container: Any, stream: Any, rate_hz: float) -> int:
-    """Goes through the packets without decoding them, and checks that none is missing.
+    """Counts the frames without decoding them, and checks that none is missing.
 
     A count alone cannot tell: trimming hides frames, and a variable rate leaves some out. So the
     packets must also fall short of the time that the container states.
     """
     stored = shown = 0
-    reach_s: dict[int, float] = {}
+    ends_s: dict[int, float] = {}  # by stream
     for packet in container.demux():
         if packet.is_corrupt:
             raise FewshotError(f"the video is cut short or damaged, after {shown} frames")
         time = packet.dts if packet.pts is None else packet.pts
         if time is not None:
             end_s = float((time + (packet.duration or 0)) * packet.time_base)
-            reach_s[packet.stream.index] = max(reach_s.get(packet.stream.index, 0), end_s)
+            ends_s[packet.stream.index] = max(ends_s.get(packet.stream.index, 0), end_s)
         if packet.stream.index == stream.index and packet.size:
-            stored = stored + 1
-            shown = shown + (not packet.is_discard)
+            stored += 1
+            shown += not packet.is_discard
 
     family = container.format.name.partition(",")[0]
-    reached_s = reach_s.get(stream.index, 0)
+    reached_s = ends_s.get(stream.index, 0)
     stated_s = 0.0
     if family == "matroska":  # it states one length, that of its longest stream
-        reached_s = max(reach_s.values(), default=0)
+        reached_s = max(ends_s.values(), default=0)
         stated_s = (container.duration or 0) / 1e6
     elif family in ("avi", "mov") and stored < stream.frames:
         length = stream.frames if family == "avi" else stream.duration or 0
         stated_s = float(length * stream.time_base)
-    if reached_s < stated_s - 1 / rate_hz - _SLACK_S:
+    if reached_s < stated_s - 1 / rate_hz - _DURATION_TOLERANCE_S:
         raise FewshotError(
             f"the video is cut short: it ends at {reached_s:.1f} of {stated_s:.1f} s"
         )
     return shown
 
 
-def _decoded(container: Any, stream: Any) -> Iterator[Any]:
-    """A video that was cut between key frames starts with packets that cannot be decoded."""
+def _decode_frames(container: Any, stream: Any) -> Iterator[Any]:
+    """Yields frames, skipping the undecodable start of a video cut between key frames."""
     count = 0
     for packet in container.demux(stream):
         try:
@@ -126,7 +127,7 @@ def _decoded(container: Any, stream: Any) -> Iterator[Any]:
 
 
 class VideoWriter:
-    """Takes its size from the first frame, and fits later ones to it."""
+    """Writes a video of the first frame's size, and scales later frames to fit."""
 
     def __init__(self, path: Path, rate_hz: float = DEFAULT_RATE_HZ) -> None:
         if path.suffix.lower() not in CODECS:

@@ -1,4 +1,4 @@
-"""The files that a bag is made of, each as its topics and their serialised messages.
+"""Opens the files that a bag is made of, to list their topics and read serialised messages.
 
 Nothing here parses a message type, so a topic that nobody reads cannot get a bag refused.
 """
@@ -20,7 +20,7 @@ from mcap.records import Channel as McapChannel
 from mcap.records import Schema
 from rosbags import rosbag1
 
-SUFFIXES = (".bag", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+ROS2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 _TRANSIENT_LOCAL = re.compile(r"durability: (1|transient_local)\b")  # before Jazzy, and since
 
 
@@ -48,16 +48,17 @@ class Storage:
 
 
 def open_storage(path: Path, stack: ExitStack) -> Storage:
-    """It stays open until the stack closes."""
+    """Opens one file of a bag, which stays open until the stack closes."""
     if path.suffix == ".zstd":
-        plain = Path(stack.enter_context(TemporaryDirectory(prefix="fewshot_")), path.stem)
-        with zstandard.open(path) as source, plain.open("wb") as target:
+        decompressed = Path(stack.enter_context(TemporaryDirectory(prefix="fewshot_")), path.stem)
+        with zstandard.open(path) as source, decompressed.open("wb") as target:
             shutil.copyfileobj(source, target)
-        path = plain
-    return {".bag": _ros1, ".mcap": _mcap, ".db3": _sqlite}[path.suffix](path, stack)
+        path = decompressed
+    openers = {".bag": _open_ros1, ".mcap": _open_mcap, ".db3": _open_sqlite}
+    return openers[path.suffix](path, stack)
 
 
-def _ros1(path: Path, stack: ExitStack) -> Storage:
+def _open_ros1(path: Path, stack: ExitStack) -> Storage:
     reader = stack.enter_context(rosbag1.Reader(path))
 
     def records(topics: Collection[str]) -> Iterator[Record]:
@@ -72,7 +73,7 @@ def _ros1(path: Path, stack: ExitStack) -> Storage:
     return Storage(channels, (reader.start_time, reader.end_time - 1), records)
 
 
-def _mcap(path: Path, _: ExitStack) -> Storage:
+def _open_mcap(path: Path, _: ExitStack) -> Storage:
     with path.open("rb") as file:
         summary = SeekingReader(file).get_summary()
         if summary and summary.statistics and summary.channels:
@@ -85,9 +86,8 @@ def _mcap(path: Path, _: ExitStack) -> Storage:
             counts = Counter()
             listed = {}
             times_ns = []
-            for schema, channel, message in NonSeekingReader(file).iter_messages(
-                log_time_order=False
-            ):
+            unsorted = NonSeekingReader(file).iter_messages(log_time_order=False)
+            for schema, channel, message in unsorted:
                 counts[channel.id] += 1
                 listed[channel.id] = schema, channel
                 times_ns.append(message.log_time)
@@ -115,27 +115,27 @@ def _mcap_channel(schema: Schema | None, channel: McapChannel, count: int) -> Ch
     )
 
 
-def _sqlite(path: Path, stack: ExitStack) -> Storage:
-    log = Path(f"{path}-wal")  # a recorder that was killed leaves its last messages there
-    mode = "mode=ro" if log.exists() and log.stat().st_size else "immutable=1"
+def _open_sqlite(path: Path, stack: ExitStack) -> Storage:
+    wal_file = Path(f"{path}-wal")  # holds the last messages of a recorder that was killed
+    mode = "mode=ro" if wal_file.exists() and wal_file.stat().st_size else "immutable=1"
     uri = f"{path.absolute().as_uri()}?{mode}"
     database = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
     database.row_factory = sqlite3.Row
-    run = database.execute
-    counts = dict(run("SELECT topic_id, count(*) FROM messages GROUP BY topic_id").fetchall())
-    first_ns, last_ns = run("SELECT min(timestamp), max(timestamp) FROM messages").fetchone()
+    execute = database.execute
+    counts = dict(execute("SELECT topic_id, count(*) FROM messages GROUP BY topic_id").fetchall())
+    first_ns, last_ns = execute("SELECT min(timestamp), max(timestamp) FROM messages").fetchone()
     definitions = {}
-    if run("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
+    if execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
         query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
-        definitions = dict(run(query).fetchall())
-    rows = {row["id"]: dict(row) for row in run("SELECT * FROM topics")}
+        definitions = dict(execute(query).fetchall())
+    rows = {row["id"]: dict(row) for row in execute("SELECT * FROM topics")}
 
     def records(topics: Collection[str]) -> Iterator[Record]:
-        ids = [number for number, row in rows.items() if row["name"] in topics]
-        among = ", ".join("?" * len(ids))
-        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({among})"
-        for number, time_ns, data in run(f"{query} ORDER BY timestamp", ids):
-            yield Record(rows[number]["name"], time_ns, data)
+        ids = [topic_id for topic_id, row in rows.items() if row["name"] in topics]
+        placeholders = ", ".join("?" * len(ids))
+        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({placeholders})"
+        for topic_id, time_ns, data in execute(f"{query} ORDER BY timestamp", ids):
+            yield Record(rows[topic_id]["name"], time_ns, data)
 
     channels = [
         Channel(
@@ -143,9 +143,9 @@ def _sqlite(path: Path, stack: ExitStack) -> Storage:
             row["type"],
             row["serialization_format"],
             definitions.get(row["type"], ""),
-            counts.get(number, 0),
+            counts.get(topic_id, 0),
             bool(_TRANSIENT_LOCAL.search(row.get("offered_qos_profiles", ""))),
         )
-        for number, row in rows.items()
+        for topic_id, row in rows.items()
     ]
     return Storage(channels, (first_ns or 0, last_ns or 0), records)

@@ -1,4 +1,4 @@
-"""Which of a bag's topics is the camera, the depth, the teacher's box and so on."""
+"""Finds which of a bag's topics is the camera, the depth, the teacher's box and so on."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from fewshot_detection_ros.sources.bags import realsense
 from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.types import BOXES, CAMERA_INFO, DISPARITY, IMAGES, TEXT
 from fewshot_detection_ros.sources.encodings import is_depth
-from fewshot_detection_ros.sources.messages import is_called, is_own_picture, without_transport
+from fewshot_detection_ros.sources.messages import has_base_name
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class BagTopics(Settings):
     truth: str = setting("", "The bag's topic of labelled boxes.")
 
 
-class Topics(Protocol):
-    """A `Bag`, or what was overheard of a live camera."""
+class TopicSource(Protocol):
+    """What `TopicFinder` reads: a `Bag`, or a `Survey` of a live camera."""
 
     @property
     def path(self) -> object: ...
@@ -39,25 +39,23 @@ class Topics(Protocol):
     def message(self, record: Record) -> Any: ...
 
 
-def listing(bag: Topics) -> str:
+def topic_summary(bag: TopicSource) -> str:
     topics = [f"{topic} ({name.split('/')[-1]})" for topic, name in sorted(bag.types.items())]
     return f"it has {', '.join(topics) or 'no messages'}"
 
 
 class TopicFinder:
-    """Each method gives a topic of the bag, or None. It never guesses between two that fit."""
+    """Finds a bag's topic for each role, or None. It never guesses between two that fit."""
 
-    def __init__(self, bag: Topics, given: BagTopics) -> None:
+    def __init__(self, bag: TopicSource, given: BagTopics) -> None:
         self._bag = bag
         self.given = given
         for topic in filter(None, vars(given).values()):
-            self._existing(topic)
+            self._resolve(topic)
 
     def image(self) -> str:
-        def is_colour(topic: str) -> bool:
-            return "infra" not in topic.lower()
-
-        topic = self._find("image", IMAGES, self._is_picture, is_colour, lambda t: "right" not in t)
+        preferences = (lambda name: "infra" not in name.lower(), lambda name: "right" not in name)
+        topic = self._find("image", IMAGES, self._is_picture, *preferences)
         return topic or self.refuse("pictures")
 
     def depth(self) -> str | None:
@@ -74,47 +72,45 @@ class TopicFinder:
 
     def teacher_box(self) -> str | None:
         def fits(topic: str) -> bool:
-            return is_called(topic, "teacher_box") or self._labelled(topic) is False
+            return has_base_name(topic, "teacher_box") or self._has_labels(topic) is False
 
         return self._find("teacher_box", (BOXES,), fits, lambda name: "teacher_box" in name)
 
     def command(self) -> str | None:
-        return self._find("command", (TEXT,), lambda topic: is_called(topic, "command"))
+        return self._find("command", (TEXT,), lambda topic: has_base_name(topic, "command"))
 
     def truth(self) -> str | None:
         def fits(topic: str) -> bool:  # a detector is not scored against its own recorded output
-            return not is_called(topic, "detections") and self._labelled(topic) is True
+            return not has_base_name(topic, "detections") and self._has_labels(topic) is True
 
         return self._find("truth", (BOXES,), fits, lambda name: "teacher_box" not in name)
 
     def right_image(self, left: str) -> str | None:
-        """The other half of a stereo pair, as drivers or our own nodes name it."""
+        """Finds the other half of a stereo pair, as drivers or our own nodes name it."""
         folder, _, name = left.rpartition("/")
         names = left.replace("left", "right"), f"{folder}/right/{name}"
         return next((name for name in names if name != left and name in self._bag.types), None)
 
     def camera_info(self, image: str) -> str | None:
-        """The calibration in the image's namespace, or in the nearest one above it."""
+        """Finds the calibration in the image's namespace, or in the nearest one above it."""
         infos = [topic for topic, name in self._bag.types.items() if name == CAMERA_INFO]
         beside = [each for each in infos if image.startswith(_namespace(each))]
         return max(beside, key=lambda topic: topic.count("/"), default=None)
 
-    def called(self, name: str) -> str | None:
-        """The topic of that name nearest to the root, such as /tf."""
-        return min(
-            (each for each in self._bag.types if is_called(each, name)), key=len, default=None
-        )
+    def by_base_name(self, name: str) -> str | None:
+        """Finds the topic of that name nearest to the root, such as /tf."""
+        found = (topic for topic in self._bag.types if has_base_name(topic, name))
+        return min(found, key=len, default=None)
 
     def static_transforms(self) -> list[str]:
-        return realsense.placements(list(self._bag.types)) or list(
-            filter(None, [self.called("tf_static")])
-        )
+        tf_static = self.by_base_name("tf_static")
+        return realsense.transform_topics(self._bag.types) or ([tf_static] if tf_static else [])
 
     def frame_id(self, topic: str) -> str:
-        return str(self._first(topic).header.frame_id).lstrip("/")
+        return messages.frame_id(self._first_message(topic).header)
 
     def refuse(self, missing: str) -> NoReturn:
-        raise FewshotError(f"{self._bag.path}: no topic of {missing}; {listing(self._bag)}")
+        raise FewshotError(f"{self._bag.path}: no topic of {missing}; {topic_summary(self._bag)}")
 
     def _find(
         self,
@@ -123,9 +119,10 @@ class TopicFinder:
         fits: Callable[[str], bool],
         *preferences: Callable[[str], bool],
     ) -> str | None:
+        """Returns the topic given for a role, or else the one that fits, ties broken in order."""
         bag = self._bag
         if given := getattr(self.given, role):
-            topic = self._existing(given)
+            topic = self._resolve(given)
             if bag.types[topic] not in types:
                 raise FewshotError(
                     f"{bag.path}: {topic} holds {bag.types[topic]}, so cannot be the {role} topic"
@@ -134,7 +131,7 @@ class TopicFinder:
         found = [topic for topic in sorted(bag.types) if bag.types[topic] in types and fits(topic)]
         by_source: dict[str, str] = {}  # the raw one, which sorts first, or else one of its copies
         for topic in found:
-            by_source.setdefault(without_transport(topic), topic)
+            by_source.setdefault(messages.without_transport(topic), topic)
         found = list(by_source.values())
         for preferred in preferences:
             found = list(filter(preferred, found)) or found
@@ -143,22 +140,22 @@ class TopicFinder:
             raise FewshotError(f"{bag.path}: give {option}, one of {', '.join(found)}")
         return found[0] if found else None
 
-    def _existing(self, given: str) -> str:
+    def _resolve(self, given: str) -> str:
         for topic in self._bag.types:
             if topic.strip("/") == given.strip("/"):
                 return topic
-        raise FewshotError(f"{self._bag.path}: no messages on {given}; {listing(self._bag)}")
+        raise FewshotError(f"{self._bag.path}: no messages on {given}; {topic_summary(self._bag)}")
 
-    def _first(self, topic: str) -> Any:
+    def _first_message(self, topic: str) -> Any:
         return self._bag.message(next(self._bag.records([topic])))
 
     def _is_picture(self, topic: str) -> bool:
-        return not is_own_picture(topic) and not self._is_depth(topic)
+        return not messages.is_own_image_topic(topic) and not self._is_depth(topic)
 
     def _is_depth(self, topic: str) -> bool:
-        return is_depth(self._first(topic), named_so="depth" in topic.lower())
+        return is_depth(self._first_message(topic), topic_says_depth="depth" in topic.lower())
 
-    def _labelled(self, topic: str) -> bool | None:
+    def _has_labels(self, topic: str) -> bool | None:
         """Whether the topic's first box has a label; None if it has no box at all."""
         for record in self._bag.records([topic]):
             if boxes := self._bag.message(record).detections:
@@ -167,5 +164,5 @@ class TopicFinder:
 
 
 def _namespace(topic: str) -> str:
-    """The RealSense Viewer keeps a stream's calibration one level further down."""
+    """Returns the namespace, less the info/ in which the RealSense Viewer keeps calibrations."""
     return topic[: topic.rfind("/") + 1].removesuffix("info/" if realsense.is_stream(topic) else "")

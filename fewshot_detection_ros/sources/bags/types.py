@@ -1,4 +1,4 @@
-"""The ROS 2 message types as rosbags knows them, with the vision_msgs that it lacks."""
+"""Defines and builds ROS 2 messages for rosbags, including the vision_msgs that it lacks."""
 
 import re
 from functools import cache
@@ -31,7 +31,7 @@ _VISION_MSGS = {
 
 @cache
 def ros2_types() -> Typestore:
-    """For writing, and for reading bags from Humble, which store no definitions."""
+    """Returns our own definitions, for writing and for Humble's bags, which store none."""
     store = get_typestore(Stores.ROS2_JAZZY)
     for name, fields in _VISION_MSGS.items():
         store.register(get_types_from_msg(fields.replace(", ", "\n"), f"vision_msgs/msg/{name}"))
@@ -39,8 +39,8 @@ def ros2_types() -> Typestore:
 
 
 @cache
-def types_of(name: str, definition: str) -> Typestore:
-    """A type as a bag defines it, with those that it is made of. With no definition, as we do."""
+def typestore_for(name: str, definition: str) -> Typestore:
+    """Parses a type's definition from a bag. If that is empty, returns our own definitions."""
     if not definition.strip():
         return ros2_types()
     store = get_typestore(Stores.EMPTY)
@@ -53,7 +53,7 @@ def types_of(name: str, definition: str) -> Typestore:
 
 
 def new(name: str, *fields: Any) -> Any:
-    """A message of a type such as "std_msgs/Header"."""
+    """Builds a message of a type such as "std_msgs/Header"."""
     return ros2_types().types[name.replace("/", "/msg/")](*fields)
 
 
@@ -63,22 +63,19 @@ def new_header(stamp_ns: int, frame_id: str) -> Any:
 
 
 def new_boxes(header: Any, detections: Detections) -> Any:
-    """A `Detection2DArray`."""
+    """Builds a `Detection2DArray`."""
     origin = new("geometry_msgs/Point", 0.0, 0.0, 0.0)
-    upright = new("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
-    no_pose = new(
-        "geometry_msgs/PoseWithCovariance", new("geometry_msgs/Pose", origin, upright), np.zeros(36)
-    )
+    identity = new("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+    pose = new("geometry_msgs/Pose", origin, identity)
+    no_pose = new("geometry_msgs/PoseWithCovariance", pose, np.zeros(36))
     messages = []
     for row, (x1, y1, x2, y2) in enumerate(detections.boxes_xyxy.tolist()):
-        label = detections.labels[row]
         score = float(detections.scores[row])
-        hypothesis = new("vision_msgs/ObjectHypothesis", label, score)
+        hypothesis = new("vision_msgs/ObjectHypothesis", detections.labels[row], score)
         result = new("vision_msgs/ObjectHypothesisWithPose", hypothesis, no_pose)
         centre = new("vision_msgs/Point2D", (x1 + x2) / 2, (y1 + y2) / 2)
-        box = new(
-            "vision_msgs/BoundingBox2D", new("vision_msgs/Pose2D", centre, 0.0), x2 - x1, y2 - y1
-        )
+        pose_2d = new("vision_msgs/Pose2D", centre, 0.0)
+        box = new("vision_msgs/BoundingBox2D", pose_2d, x2 - x1, y2 - y1)
         track = "" if detections.track_ids[row] == NO_TRACK else str(detections.track_ids[row])
         messages.append(new("vision_msgs/Detection2D", header, [result], box, track))
     return new("vision_msgs/Detection2DArray", header, messages)

@@ -1,4 +1,4 @@
-"""`read_dataset`: tells the formats apart, and hands each to its reader."""
+"""`read_dataset`: recognises a data set's format, and hands it to that format's reader."""
 
 from pathlib import Path
 
@@ -10,21 +10,20 @@ from fewshot_detection_ros.sources.datasets.annotated import (
     Stated,
     checked,
 )
-from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role, role_within
-from fewshot_detection_ros.sources.files import entries, existing, files_in
+from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in, split_of
+from fewshot_detection_ros.sources.files import existing, files_in, list_folder
 
 
 def read_dataset(
     path: str | Path, part: Part = "all", settings: DatasetSettings = DatasetSettings()
 ) -> Dataset:
-    """Checks every annotation now, and reads each picture when it is asked for.
+    """Opens a data set. Annotations are checked now, and pictures read when they are asked for.
 
     `part` chooses from a data set that divides its own pictures; any other is read whole.
     """
     path = existing(path)
-    dataset = checked(
-        _read_folder(path, part) if path.is_dir() else _read_file(path, part), settings
-    )
+    stated = _read_folder(path, part) if path.is_dir() else _read_file(path, part)
+    dataset = checked(stated, settings)
     if not dataset:
         raise FewshotError(f"{path}: it has no pictures")
     return dataset
@@ -70,14 +69,15 @@ def _read_folder(folder: Path, part: Part) -> list[Stated]:
 
 
 def _split_folders(folder: Path, part: Part) -> list[Path]:
-    """Exports keep their parts in train/ and val/, images/train/, or Darknet's obj_train_data/."""
+    """Finds a part's folders among train/ and val/, images/train/ or Darknet's obj_train_data/."""
 
-    def role_of(path: Path) -> str | None:
-        name = role_within(path.name) if path.name.startswith("obj_") else role(path.name)
+    def annotated_split(path: Path) -> str | None:
+        name = split_in(path.name) if path.name.startswith("obj_") else split_of(path.name)
         return name if name and _is_annotated(path) else None
 
     for parent in filter(Path.is_dir, (folder, folder / "images")):
-        if splits := chosen(folder, filter(Path.is_dir, entries(parent)), role_of, part):
+        subfolders = filter(Path.is_dir, list_folder(parent))
+        if splits := pick_splits(folder, subfolders, annotated_split, part):
             return splits
     return []
 

@@ -1,4 +1,4 @@
-"""What every data set reader gives, and the check of its boxes against their pictures."""
+"""The annotations that every data set reader returns, and their check against the pictures."""
 
 import logging
 from collections import defaultdict
@@ -19,9 +19,9 @@ from fewshot_detection_ros.sources.files import about
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import picture_shape, plain_jpeg, read_picture
 
-OVERHANG = 0.02  # of a picture's side, by which a box that fits it may still stick out
-MISSING = "pictures that are missing"
-EMPTY = "boxes that are empty or outside their pictures"
+MAX_OVERHANG = 0.02  # a box may stick out by this share of the picture's side and still fit
+MISSING_PICTURES = "pictures that are missing"
+EMPTY_BOXES = "boxes that are empty or outside their pictures"
 
 log = logging.getLogger(__name__)
 
@@ -39,17 +39,17 @@ class Annotation(NamedTuple):
     label: str
     xyxy: Sequence[float]
     ignored: bool = False
-    segmentation: Any = None  # as COCO has it
+    segmentation: Any = None  # in COCO's form
 
 
 @dataclass(frozen=True)
 class Stated:
-    """What a file says of one picture, which may be missing."""
+    """One picture's annotations as a file states them, unchecked. The picture may be missing."""
 
-    source: Path  # that file
+    source: Path  # the annotation file
     picture: Path
     boxes: Sequence[Annotation] = ()
-    size: tuple[float, float] = (0, 0)  # width and height, if it gives them
+    size: tuple[float, float] = (0, 0)  # width and height, if the file gives them
     upright: bool = False  # its tool is known to show pictures upright, whatever size it states
 
 
@@ -62,7 +62,7 @@ class AnnotatedPicture:
 
 
 class Dataset(Sequence[Frame]):
-    """Frames whose pixels are read each time that they are asked for, and not kept."""
+    """A sequence of frames, whose pixels are read at each access and not kept."""
 
     def __init__(self, pictures: Iterable[AnnotatedPicture]) -> None:
         self.pictures = list(pictures)
@@ -80,15 +80,15 @@ class Dataset(Sequence[Frame]):
         picture = self.pictures[index]
         path = picture.path
         objects = picture.objects
-        image_rgb = read_picture(picture.path)
+        image_rgb = read_picture(path)
         if any(picture.segmentations):
-            masks = (_mask(each, image_rgb.shape, path) for each in picture.segmentations)
+            masks = (_decode_mask(each, image_rgb.shape, path) for each in picture.segmentations)
             objects = objects.with_masks(masks, image_rgb.shape)
         return Frame(image_rgb, objects, picture.ignored, str(path), jpeg=plain_jpeg(path))
 
 
-def _mask(segmentation: Any, shape: tuple[int, ...], path: Path) -> Mask | None:
-    """A box is of use without its mask, so a bad one stops nothing."""
+def _decode_mask(segmentation: Any, shape: tuple[int, ...], path: Path) -> Mask | None:
+    """Decodes a mask. A bad one only gets a warning, since its box is still useful."""
     try:
         mask = Mask.from_coco(segmentation or [], shape)
     except FewshotError as error:
@@ -98,58 +98,52 @@ def _mask(segmentation: Any, shape: tuple[int, ...], path: Path) -> Mask | None:
 
 
 def checked(stated: Iterable[Stated], settings: DatasetSettings = DatasetSettings()) -> Dataset:
-    """Missing pictures and empty boxes are left out and counted, unless nothing else is there."""
+    """Makes a data set, warning of missing pictures and empty boxes; raises if nothing is left."""
     pictures = []
     faults = defaultdict[str, list[str]](list)
     for each in stated:
         if not each.picture.is_file():
-            faults[MISSING].append(f"{each.source}: its picture {each.picture} is missing")
+            faults[MISSING_PICTURES].append(f"{each.source}: its picture {each.picture} is missing")
             continue
         with about(each.source):
             picture, empty = _checked_picture(each, settings.exif_boxes)
         pictures.append(picture)
         if empty:
-            faults[EMPTY] += [f"{each.source}: {fault}" for fault in empty]
+            faults[EMPTY_BOXES] += [f"{each.source}: {fault}" for fault in empty]
 
-    shown = {label for picture in pictures for label in picture.objects.labels}
-    crowded = {label for picture in pictures for label in picture.ignored.labels}
+    object_labels = {label for picture in pictures for label in picture.objects.labels}
+    ignored_labels = {label for picture in pictures for label in picture.ignored.labels}
     for kind, causes in faults.items():
-        if not (pictures if kind == MISSING else shown or crowded):
+        if not (pictures if kind == MISSING_PICTURES else object_labels or ignored_labels):
             raise FewshotError(causes[0])
         log.warning("left out %s: %d, such as in %s", kind, len(causes), causes[0])
-    if only_crowded := sorted(crowded - shown):
+    if only_ignored := sorted(ignored_labels - object_labels):
         log.warning(
             "every box of %s is marked iscrowd or difficult, so none is taught or tested",
-            named(only_crowded),
+            named(only_ignored),
         )
     return Dataset(pictures)
 
 
-def turned(xyxy: Sequence[float], degrees: float) -> Sequence[float]:
-    """The upright box round one that is turned about its centre."""
+def rotated_bounds(xyxy: Sequence[float], degrees: float) -> Sequence[float]:
+    """Returns the axis-aligned bounds of a box that is rotated about its centre."""
     if not degrees:
         return xyxy
-    x1, y1, x2, y2 = xyxy
+    start, end = np.reshape(xyxy, (2, 2))
     cos = abs(np.cos(np.radians(degrees)))
     sin = abs(np.sin(np.radians(degrees)))
-    across = (x2 - x1) * cos + (y2 - y1) * sin
-    down = (x2 - x1) * sin + (y2 - y1) * cos
-    return [
-        (x1 + x2 - across) / 2,
-        (y1 + y2 - down) / 2,
-        (x1 + x2 + across) / 2,
-        (y1 + y2 + down) / 2,
-    ]
+    size = (end - start) * cos + (end - start)[::-1] * sin
+    return [*(start + end - size) / 2, *(start + end + size) / 2]
 
 
-def around(points: Sequence[float] | Array) -> list[float]:
-    """The upright box round points, given as x, y, x, y and so on."""
+def bounds_of_points(points: Sequence[float] | Array) -> list[float]:
+    """Returns the axis-aligned bounds of points, given as x, y, x, y and so on."""
     points_xy = np.reshape(points, (-1, 2))
     return [*points_xy.min(axis=0).tolist(), *points_xy.max(axis=0).tolist()]
 
 
 def _checked_picture(stated: Stated, exif_boxes: str) -> tuple[AnnotatedPicture, list[str]]:
-    """Boxes that overhang its edge are clipped. With it, a line for each box that is left out."""
+    """Clips the boxes to their picture. Also returns a message for each box that is left out."""
     path = stated.picture
     boxes = stated.boxes
     width, height, orientation = picture_shape(path)
@@ -160,9 +154,9 @@ def _checked_picture(stated: Stated, exif_boxes: str) -> tuple[AnnotatedPicture,
                 f"the boxes are for a picture of {stated.size[0]:g}x{stated.size[1]:g} "
                 f"pixels, but {path} has {width}x{height}"
             )
-        if boxes and _are_as_stored(stated, drawn_xyxy, exif_boxes):
-            drawn_xyxy = _turn_upright(drawn_xyxy, orientation, width, height)
-            boxes = [box._replace(segmentation=None) for box in boxes]  # they lie on their side
+        if boxes and _drawn_before_exif_rotation(stated, drawn_xyxy, exif_boxes):
+            drawn_xyxy = _apply_exif_rotation(drawn_xyxy, orientation, width, height)
+            boxes = [box._replace(segmentation=None) for box in boxes]  # masks are not rotated
 
     boxes_xyxy = clip(drawn_xyxy, width, height)
     empty = areas(boxes_xyxy) < 1
@@ -172,21 +166,22 @@ def _checked_picture(stated: Stated, exif_boxes: str) -> tuple[AnnotatedPicture,
         for box, is_empty in zip(boxes, empty, strict=True)
         if is_empty
     ]
-    every = Detections.of(boxes_xyxy, [clean_label(box.label) for box in boxes])
+    all_boxes = Detections.of(boxes_xyxy, [clean_label(box.label) for box in boxes])
     ignored = np.array([box.ignored for box in boxes], bool)
-    shown = ~ignored & ~empty
-    segmentations = [box.segmentation for box in compress(boxes, shown)]
-    return AnnotatedPicture(path, every[shown], every[ignored & ~empty], segmentations), faults
+    is_object = ~ignored & ~empty
+    outlines = [box.segmentation for box in compress(boxes, is_object)]
+    picture = AnnotatedPicture(path, all_boxes[is_object], all_boxes[ignored & ~empty], outlines)
+    return picture, faults
 
 
-def _are_as_stored(stated: Stated, drawn_xyxy: Array, exif_boxes: str) -> bool:
-    """A size from before EXIF's quarter turn proves nothing: some tools show the picture turned."""
+def _drawn_before_exif_rotation(stated: Stated, drawn_xyxy: Array, exif_boxes: str) -> bool:
+    """Whether the boxes were drawn on the pixels as stored, and not as a viewer shows them."""
+    # That the size is stated as stored proves nothing: some tools still show the picture upright.
     if exif_boxes != "ask" or stated.upright:
         return exif_boxes == "stored"
-    far_corner = drawn_xyxy[:, 2:].max(axis=0) / (1 + OVERHANG)
-    fits_stored, fits_upright = (
-        (far_corner <= size).all() for size in (stated.size, stated.size[::-1])
-    )
+    far_corner = drawn_xyxy[:, 2:].max(axis=0) / (1 + MAX_OVERHANG)
+    fits_stored = (far_corner <= stated.size).all()
+    fits_upright = (far_corner <= stated.size[::-1]).all()
     if fits_stored == fits_upright:
         raise FewshotError(
             f"EXIF turns {stated.picture.name}, and its boxes can be read both ways: give "
@@ -196,8 +191,8 @@ def _are_as_stored(stated: Stated, drawn_xyxy: Array, exif_boxes: str) -> bool:
     return bool(fits_stored)
 
 
-def _turn_upright(stored_xyxy: Array, orientation: int, width: int, height: int) -> Array:
-    """Moves boxes that a tool drew on the stored pixels, ignoring EXIF's quarter turn."""
+def _apply_exif_rotation(stored_xyxy: Array, orientation: int, width: int, height: int) -> Array:
+    """Moves boxes from the stored pixels to the upright picture, after EXIF's quarter turn."""
     y1, x1, y2, x2 = stored_xyxy.T
     if orientation in (6, 7):
         x1, x2 = width - x2, width - x1

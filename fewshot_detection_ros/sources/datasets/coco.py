@@ -1,31 +1,31 @@
-"""COCO detection files."""
+"""Reads COCO detection files."""
 
 from pathlib import Path
 from typing import Any
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, turned
-from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role_within
-from fewshot_detection_ros.sources.files import about, finite_number, located, read_json
+from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, rotated_bounds
+from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in
+from fewshot_detection_ros.sources.files import about, finite_number, read_json, resolve_path
 
 Entry = dict[str, Any]
 
 
 def is_coco(path: Path) -> bool:
-    """A thumbnail that tells a COCO file, even a damaged one, from other JSON."""
+    """Tells a COCO file, even a damaged one, from other JSON without parsing it."""
     with about(path):
         content = path.read_bytes()
     return b'"file_name"' in content or b'"category_id"' in content
 
 
 def read_files(folder: Path, paths: list[Path], part: Part) -> list[Stated]:
-    """A folder's only file, or those of its part where each is named for one."""
+    """Reads a folder's only COCO file, or those of `part` where each is named for a split."""
     paths = [path for path in paths if path.name.startswith("instances_")] or paths
-    roles = {path: role_within(str(path.relative_to(folder))) for path in paths}
-    if len(paths) > 1 and (None in roles.values() or len(set(roles.values())) < len(paths)):
+    splits = {path: split_in(str(path.relative_to(folder))) for path in paths}
+    if len(paths) > 1 and (None in splits.values() or len(set(splits.values())) < len(paths)):
         names = ", ".join(str(path.relative_to(folder)) for path in paths)
         raise FewshotError(f"{folder}: it has several COCO files, so name one: {names}")
-    wanted = chosen(folder, paths, roles.get, part) or paths
+    wanted = pick_splits(folder, paths, splits.get, part) or paths
     return [stated for path in wanted for stated in read_coco(path)]
 
 
@@ -42,23 +42,16 @@ def read_coco(path: Path) -> list[Stated]:
                 image_id = str(annotation["image_id"])
                 if image_id not in images:
                     raise FewshotError(f"no image has the id {image_id}")
-                boxes[image_id].append(_box(annotation, categories))
+                boxes[image_id].append(_annotation(annotation, categories))
         roots = _picture_folders(path)
         # Label Studio states the size as stored, and its boxes are on the picture as it is shown.
         upright = "Label Studio" in str(document.get("info"))
-        return [
-            Stated(
-                path,
-                located(str(image["file_name"]), roots),
-                boxes[image_id],
-                (
-                    finite_number(image.get("width") or 0, "width"),
-                    finite_number(image.get("height") or 0, "height"),
-                ),
-                upright,
-            )
-            for image_id, image in images.items()
-        ]
+        pictures = []
+        for image_id, image in images.items():
+            picture = resolve_path(str(image["file_name"]), roots)
+            width, height = (finite_number(image.get(key) or 0, key) for key in ("width", "height"))
+            pictures.append(Stated(path, picture, boxes[image_id], (width, height), upright))
+        return pictures
 
 
 def _entries(document: Any, section: str, *required: str) -> list[Entry]:
@@ -80,7 +73,7 @@ def _by_id(entries: list[Entry], section: str) -> dict[str, Entry]:
     return by_id
 
 
-def _box(annotation: Entry, categories: dict[str, Entry]) -> Annotation:
+def _annotation(annotation: Entry, categories: dict[str, Entry]) -> Annotation:
     category = categories.get(str(annotation["category_id"]))
     if category is None:
         raise FewshotError(f"no category has the id {annotation['category_id']}")
@@ -93,18 +86,16 @@ def _box(annotation: Entry, categories: dict[str, Entry]) -> Annotation:
         raise FewshotError(f"iscrowd must be 0 or 1, not {crowd!r}")
     attributes = annotation.get("attributes")
     attributes = attributes if isinstance(attributes, dict) else {}
-    # CVAT, whose mark is `occluded`, calls every mask a crowd, since COCO has RLE only for those.
+    # CVAT, known by `occluded`, marks every mask as a crowd, since COCO has RLE only for crowds.
     is_mask = "occluded" in attributes and isinstance(annotation.get("segmentation"), dict)
-    degrees = finite_number(
-        attributes.get("rotation") or annotation.get("rotation") or 0, "rotation"
-    )
-    xyxy = turned((x, y, x + width, y + height), degrees)
+    rotation = attributes.get("rotation") or annotation.get("rotation") or 0
+    xyxy = rotated_bounds((x, y, x + width, y + height), finite_number(rotation, "rotation"))
     ignored = bool(int(crowd)) and not is_mask
     return Annotation(str(category["name"]), xyxy, ignored, annotation.get("segmentation"))
 
 
 def _picture_folders(coco_file: Path) -> list[Path]:
-    """The file's own, and where the usual exports keep their pictures."""
+    """Lists the file's own folder, and those where the usual exports keep their pictures."""
     beside = coco_file.parent
     above = beside.resolve().parent
     split = coco_file.stem.removeprefix("instances_")

@@ -1,4 +1,4 @@
-"""iCubWorld Transformations, laid out as its authors' tools expect:
+"""Reads iCubWorld Transformations, laid out as its authors' tools expect:
 
     Images/mug/mug1/ROT2D/day5/left/00001234.jpg
     Images/mug/mug1/ROT2D/day5/left/img_info.txt         the robot's own boxes
@@ -22,30 +22,30 @@ from fewshot_detection_ros.sources.datasets.splits import Part
 from fewshot_detection_ros.sources.files import about, files_in, finite_number, numbered_lines
 from fewshot_detection_ros.sources.pictures import pictures_in
 
-_TAUGHT = ("ROT2D", "ROT3D", "SCALE", "TRANSL")
-_SEQUENCES = {"teach": _TAUGHT, "test": ("MIX",), "all": (*_TAUGHT, "MIX")}
+_TEACHING_SEQUENCES = ("ROT2D", "ROT3D", "SCALE", "TRANSL")
+_SEQUENCES = {"teach": _TEACHING_SEQUENCES, "test": ("MIX",), "all": (*_TEACHING_SEQUENCES, "MIX")}
 _PICTURE_SIZE = (640, 480)  # the cropped edition does not fit the boxes
 
 log = logging.getLogger(__name__)
 
 
 def holds_sequences(folder: Path) -> bool:
-    return any(_left_cameras(folder, _SEQUENCES["all"]))
+    return any(_left_camera_folders(folder, _SEQUENCES["all"]))
 
 
 def read_sequences(folder: Path, part: Part) -> list[Stated]:
-    """The left camera's frames, of every object below `folder`."""
+    """Reads the left camera's frames of every object below `folder`."""
     log.info("%s: reading its %s sequences", folder, ", ".join(_SEQUENCES[part]))
     pictures: list[Stated] = []
-    for camera in sorted(_left_cameras(folder, _SEQUENCES[part])):
-        by_stem = {picture.stem: picture for picture in pictures_in(camera)}
+    for camera in sorted(_left_camera_folders(folder, _SEQUENCES[part])):
+        images = {picture.stem: picture for picture in pictures_in(camera)}
         refined = _annotations_folder(camera)
-        pictures += _refined(refined, by_stem) if refined else _robots_own(camera, by_stem)
+        pictures += _read_refined(refined, images) if refined else _read_img_info(camera, images)
     return pictures
 
 
-def _left_cameras(folder: Path, sequences: tuple[str, ...]) -> Iterator[Path]:
-    """`folder` may be the root, Images, a category or one object."""
+def _left_camera_folders(folder: Path, sequences: tuple[str, ...]) -> Iterator[Path]:
+    """Finds the sequences below `folder`: the root, Images, a category or one object."""
     top = folder / "Images" if (folder / "Images").is_dir() else folder
     for levels in range(4):
         for sequence in sequences:
@@ -62,23 +62,23 @@ def _annotations_folder(camera: Path) -> Path | None:
     return None
 
 
-def _seen(stated: Stated) -> Stated:
-    """Where the robot saw nothing, it wrote a box with no area."""
+def _without_empty_boxes(stated: Stated) -> Stated:
+    """Drops the boxes with no area, which the robot wrote where it saw nothing."""
     boxes = [
         box for box in stated.boxes if min(box.xyxy[2:]) > 0 and areas(np.array(box.xyxy)) >= 1
     ]
     return replace(stated, boxes=boxes)
 
 
-def _refined(folder: Path, by_stem: dict[str, Path]) -> Iterator[Stated]:
+def _read_refined(folder: Path, by_stem: dict[str, Path]) -> Iterator[Stated]:
     for xml in files_in(folder, [".xml"]):
         if xml.stem not in by_stem:
             raise FewshotError(f"{xml}: its picture is missing")
-        yield _seen(voc.read_boxes(xml, by_stem[xml.stem]))
+        yield _without_empty_boxes(voc.read_boxes(xml, by_stem[xml.stem]))
 
 
-def _robots_own(camera: Path, by_stem: dict[str, Path]) -> Iterator[Stated]:
-    """A line holds a name, two stamps, the blob's centre and area, then x, y, width, height."""
+def _read_img_info(camera: Path, by_stem: dict[str, Path]) -> Iterator[Stated]:
+    """Reads lines of a name, two stamps, the blob's centre and area, then x, y, width, height."""
     info = camera / "img_info.txt"
     label = camera.absolute().parts[-4]
     for number, line in numbered_lines(info):
@@ -91,4 +91,4 @@ def _robots_own(camera: Path, by_stem: dict[str, Path]) -> Iterator[Stated]:
             if picture is None:
                 raise FewshotError(f"the picture {name} is missing")
             box = Annotation(label, (x, y, x + width, y + height))
-            yield _seen(Stated(info, picture, [box], _PICTURE_SIZE))
+            yield _without_empty_boxes(Stated(info, picture, [box], _PICTURE_SIZE))

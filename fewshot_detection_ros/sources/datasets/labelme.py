@@ -1,4 +1,4 @@
-"""labelme's own format: a JSON file a picture, whose shapes each give the box round them."""
+"""Reads labelme's own format: one JSON file for each picture, whose shapes become boxes."""
 
 import logging
 import math
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, around
-from fewshot_detection_ros.sources.files import about, finite_number, located, read_json
+from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, bounds_of_points
+from fewshot_detection_ros.sources.files import about, finite_number, read_json, resolve_path
 from fewshot_detection_ros.sources.pictures import SUFFIXES
 
-_WITHOUT_AREA = ("point", "points", "line", "linestrip")
-_NO_OBJECT = ("__ignore__", "_background_")
+_POINTS_AND_LINES = ("point", "points", "line", "linestrip")
+_NON_OBJECTS = ("__ignore__", "_background_")
 
 log = logging.getLogger(__name__)
 
@@ -25,22 +25,23 @@ def is_labelme(path: Path) -> bool:
 
 def read_files(paths: list[Path]) -> list[Stated]:
     stated = []
-    passed_over = 0
+    skipped = 0
     for path in paths:
         with about(path):
             document = read_json(path)
             try:
-                shapes = [s for s in document["shapes"] if s.get("shape_type") not in _WITHOUT_AREA]
-                passed_over += len(document["shapes"]) - len(shapes)
-                stated.append(_stated(path, document, shapes))
+                listed = document["shapes"]
+                shapes = [s for s in listed if s.get("shape_type") not in _POINTS_AND_LINES]
+                skipped += len(listed) - len(shapes)
+                stated.append(_read_document(path, document, shapes))
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise FewshotError(f"not as labelme writes it ({error!r})") from None
-    if passed_over:
-        log.warning("left out points and lines, which have no box: %d", passed_over)
+    if skipped:
+        log.warning("left out points and lines, which have no box: %d", skipped)
     return stated
 
 
-def _stated(path: Path, document: dict[str, Any], shapes: list[dict[str, Any]]) -> Stated:
+def _read_document(path: Path, document: dict[str, Any], shapes: list[dict[str, Any]]) -> Stated:
     # Shapes of one label and group are the visible parts of one thing.
     objects = defaultdict[tuple[str, object], list[dict[str, Any]]](list)
     for number, shape in enumerate(shapes):
@@ -49,29 +50,28 @@ def _stated(path: Path, document: dict[str, Any], shapes: list[dict[str, Any]]) 
     boxes = [
         _annotation(label, parts)
         for (label, _), parts in objects.items()
-        if label not in _NO_OBJECT
+        if label not in _NON_OBJECTS
     ]
     # Files get renamed in pairs, without their imagePath.
     beside = (path.with_suffix(case) for each in SUFFIXES for case in (each, each.upper()))
-    picture = located(str(document["imagePath"]), [path.parent])
+    picture = resolve_path(str(document["imagePath"]), [path.parent])
     picture = picture if picture.is_file() else next(filter(Path.is_file, beside), picture)
-    width, height = (
-        finite_number(document.get(key) or 0, key) for key in ("imageWidth", "imageHeight")
-    )
+    width = finite_number(document.get("imageWidth") or 0, "imageWidth")
+    height = finite_number(document.get("imageHeight") or 0, "imageHeight")
     return Stated(path, picture, boxes, (width, height))
 
 
 def _annotation(label: str, parts: list[dict[str, Any]]) -> Annotation:
     outlines = list(map(_outline, parts))
     are_polygons = all(part.get("shape_type") in ("polygon", None) for part in parts)
-    xyxy = around([value for outline in outlines for value in outline])
+    xyxy = bounds_of_points([value for outline in outlines for value in outline])
     return Annotation(label, xyxy, segmentation=outlines if are_polygons else None)
 
 
 def _outline(shape: dict[str, Any]) -> list[float]:
     points = [[finite_number(value, "each point") for value in (x, y)] for x, y in shape["points"]]
     if shape.get("shape_type") == "circle":
-        (x, y) = points[0]
+        x, y = points[0]
         radius = math.dist(*points)
         return [x - radius, y - radius, x + radius, y + radius]
     return [value for point in points for value in point]

@@ -1,4 +1,4 @@
-"""PASCAL VOC: an XML file a picture, in VOC's folders or beside the pictures."""
+"""Reads PASCAL VOC: one XML file for each picture, in VOC's folders or beside the pictures."""
 
 import math
 from collections import defaultdict
@@ -7,8 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, turned
-from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role
+from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, rotated_bounds
+from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_of
 from fewshot_detection_ros.sources.files import (
     about,
     files_in,
@@ -18,13 +18,12 @@ from fewshot_detection_ros.sources.files import (
 )
 from fewshot_detection_ros.sources.pictures import pictures_in
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-
 
 def read_folder(folder: Path, part: Part) -> list[Stated]:
-    """One of the folder's own splits, or else every picture that has an XML file."""
-    lists = [p for p in folder.glob("ImageSets/Main/*.txt") if role(p.stem) and numbered_lines(p)]
-    if splits := chosen(folder, sorted(lists), lambda path: role(path.stem), part):
+    """Reads one of the folder's own splits, or else every picture that has an XML file."""
+    lists = [path for path in folder.glob("ImageSets/Main/*.txt") if split_of(path.stem)]
+    lists = sorted(filter(numbered_lines, lists))  # an empty list is no split
+    if splits := pick_splits(folder, lists, lambda path: split_of(path.stem), part):
         return [stated for split in splits for stated in read_list(split)]
     annotations = folder / "Annotations"
     xml_files = files_in(annotations if annotations.is_dir() else folder, [".xml"])
@@ -34,10 +33,9 @@ def read_folder(folder: Path, part: Part) -> list[Stated]:
 
 
 def read_list(path: Path) -> list[Stated]:
-    """The pictures named in one of ImageSets/Main/*.txt, or in iCubWorld's ImageSets/*.txt."""
-    root = next(
-        (above.parent for above in path.resolve().parents if above.name == "ImageSets"), None
-    )
+    """Reads the pictures named in one of ImageSets/Main/*.txt, or iCubWorld's ImageSets/*.txt."""
+    roots = (above.parent for above in path.resolve().parents if above.name == "ImageSets")
+    root = next(roots, None)
     if root is None:
         raise FewshotError(f"{path}: a list of pictures must lie in a VOC folder's ImageSets")
     folder = root / "Annotations"
@@ -57,11 +55,9 @@ def read_list(path: Path) -> list[Stated]:
 def read_boxes(xml: Path, picture: Path) -> Stated:
     annotation = _parse(xml)
     with about(xml):
-        width, height = (
-            finite_number(_text(annotation, f"size/{side}") or 0, f"<{side}>")
-            for side in ("width", "height")
-        )
-        boxes = [_box(element) for element in annotation.findall("object")]
+        width = finite_number(_text(annotation, "size/width") or 0, "<width>")
+        height = finite_number(_text(annotation, "size/height") or 0, "<height>")
+        boxes = [_annotation(element) for element in annotation.findall("object")]
         return Stated(xml, picture, boxes, (width, height))
 
 
@@ -86,14 +82,14 @@ def _read(root: Path, xml_files: Iterable[Path]) -> list[Stated]:
     pictures = []
     for xml in xml_files:
         # Files get renamed without their <filename>, so the XML file's own name comes first.
-        stated = Path(portable(_text(_parse(xml), "filename")))
-        candidates = by_stem[xml.stem] or by_stem[stated.stem]
-        pictures.append(read_boxes(xml, _choose(xml, stated.name, candidates)))
+        filename = Path(portable(_text(_parse(xml), "filename")))
+        candidates = by_stem[xml.stem] or by_stem[filename.stem]
+        pictures.append(read_boxes(xml, _closest_picture(xml, filename.name, candidates)))
     return pictures
 
 
-def _choose(xml: Path, stated_name: str, candidates: list[Path]) -> Path:
-    """Of pictures with one stem, the one in the most alike folder and with the stated suffix."""
+def _closest_picture(xml: Path, stated_name: str, candidates: list[Path]) -> Path:
+    """Picks among pictures with one stem: by the most similar folder, then the stated name."""
     if not candidates:
         return xml.parent / (stated_name or f"{xml.stem}.jpg")  # it is missing
 
@@ -106,7 +102,7 @@ def _choose(xml: Path, stated_name: str, candidates: list[Path]) -> Path:
     return best
 
 
-def _box(element: ElementTree.Element) -> Annotation:
+def _annotation(element: ElementTree.Element) -> Annotation:
     difficult = _text(element, "difficult").lower() in ("1", "true")
     return Annotation(_text(element, "name"), _corners(element), difficult)
 
@@ -117,12 +113,12 @@ def _corners(element: ElementTree.Element) -> Sequence[float]:
 
     if element.find("robndbox/cx") is not None:  # roLabelImg
         x, y, width, height, angle = numbers("robndbox", ("cx", "cy", "w", "h", "angle"))
-        unturned = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return turned(unturned, math.degrees(angle))
-    x1, y1, x2, y2 = numbers("bndbox", _CORNERS)
+        unrotated_xyxy = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return rotated_bounds(unrotated_xyxy, math.degrees(angle))
+    x1, y1, x2, y2 = numbers("bndbox", ("xmin", "ymin", "xmax", "ymax"))
     rotation = _text(element, "attributes/attribute[name='rotation']/value")  # CVAT
     # VOC counts pixels from 1, and includes the last one.
-    return turned((x1 - 1, y1 - 1, x2, y2), finite_number(rotation or 0, "the rotation"))
+    return rotated_bounds((x1 - 1, y1 - 1, x2, y2), finite_number(rotation or 0, "the rotation"))
 
 
 def _text(element: ElementTree.Element, path: str) -> str:

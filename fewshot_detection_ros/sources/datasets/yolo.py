@@ -1,4 +1,4 @@
-"""YOLO: a text file a picture, with a class number and a box, in shares of its size, a line."""
+"""Reads YOLO: a text file for each picture, with a class number and a normalised box a line."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -13,16 +13,16 @@ import yaml
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import clean_label
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, around
-from fewshot_detection_ros.sources.datasets.splits import Part, chosen, role, role_within
+from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, bounds_of_points
+from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in, split_of
 from fewshot_detection_ros.sources.files import (
     about,
-    entries,
     files_in,
     finite_number,
-    located,
+    list_folder,
     numbered_lines,
     portable,
+    resolve_path,
 )
 from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in
 
@@ -32,32 +32,30 @@ log = logging.getLogger(__name__)
 
 
 def read_yaml(path: Path, part: Part) -> list[Stated]:
-    """Ultralytics' description: `train` is taught, and `val`, or else `test`, is tested.
+    """Reads Ultralytics' YAML file: `train` is taught, and `val`, or else `test`, is tested.
 
-    Exports name splits that they do not hold, so one whose place is missing does not count.
+    Exports name splits that they do not hold, so one whose path is missing does not count.
     """
-    description = _load(path)
+    description = _load_yaml(path)
     names = _listed_names(path, description)
     roots = [path.parent / portable(str(description.get("path", ""))), path.parent]
-    places = [
-        (key, _place(str(name), roots))
-        for key, stated in description.items()
-        if stated and (role(key) or str(stated).endswith(".txt"))  # CVAT's, under any name
-        for name in (stated if isinstance(stated, list) else [stated])
+    locations = [
+        (key, _resolve_split(str(name), roots))
+        for key, value in description.items()
+        if value and (split_of(key) or str(value).endswith(".txt"))  # CVAT's, under any name
+        for name in (value if isinstance(value, list) else [value])
     ]
-    present = [(key, place) for key, place in places if place.exists()]
-    for key, place in places:
-        if not place.exists():
-            if not present or (role(key) == "train" and part != "test"):
-                raise FewshotError(f"{path}: {place} is missing")
-            log.warning("%s: left out `%s`, since %s is missing", path, key, place)
-    splits = chosen(path, present, lambda split: role(split[0]), part) or present
-    pictures = [picture for _, place in splits for picture in _pictures(place, roots)]
-    stated = _read(
-        pictures if places else pictures_in(path.parent),
-        lambda _: names,
-        "kpt_shape" in description,
-    )
+    present = [(key, location) for key, location in locations if location.exists()]
+    for key, location in locations:
+        if not location.exists():
+            if not present or (split_of(key) == "train" and part != "test"):
+                raise FewshotError(f"{path}: {location} is missing")
+            log.warning("%s: left out `%s`, since %s is missing", path, key, location)
+    splits = pick_splits(path, present, lambda split: split_of(split[0]), part) or present
+    pictures = [picture for _, location in splits for picture in _split_pictures(location, roots)]
+    if not locations:
+        pictures = pictures_in(path.parent)
+    stated = _read(pictures, lambda _: names, keypoints="kpt_shape" in description)
     if stated and not any(each.boxes for each in stated) and not has_labels(path.parent):
         raise FewshotError(
             f"{path}: found no label files for its pictures, in labels/ or beside them"
@@ -66,14 +64,14 @@ def read_yaml(path: Path, part: Part) -> list[Stated]:
 
 
 def read_folder(folder: Path) -> list[Stated]:
-    """Every picture in the folder, which may be one split of a data set that lies above it."""
+    """Reads every picture in the folder, which may be one split of a data set above it."""
     return _read(pictures_in(folder), cache(lambda labels: _nearest_names(labels, folder)))
 
 
 def yaml_in(folder: Path) -> Path | None:
     found = [
         path
-        for path in entries(folder)
+        for path in list_folder(folder)
         if path.suffix.lower() in YAML_SUFFIXES
         and (path.stem.lower() in ("data", "dataset") or b"names" in path.read_bytes())
     ]
@@ -84,10 +82,10 @@ def yaml_in(folder: Path) -> Path | None:
 
 
 def names_in(folder: Path) -> dict[int, str] | None:
-    """The classes, if a file directly in this folder lists them."""
+    """Returns the classes' names, if a file directly in this folder lists them."""
     if description := yaml_in(folder):
-        return _listed_names(description, _load(description))
-    for path in filter(_is_names_file, entries(folder)):
+        return _listed_names(description, _load_yaml(description))
+    for path in filter(_is_names_file, list_folder(folder)):
         return _checked_names(path, dict(enumerate(line for _, line in numbered_lines(path))))
     return None
 
@@ -100,7 +98,7 @@ def has_labels(folder: Path) -> bool:
 def read_boxes(
     label_file: Path, picture: Path, names: Mapping[int, str] | str | None, keypoints: bool = False
 ) -> Stated:
-    """`names` may be one label for every class; with none, a class's label is its number."""
+    """Reads a label file. `names` may be one label for all classes; if None, numbers are used."""
     if not picture.is_file():
         return Stated(label_file, picture)
     width, height, _ = picture_shape(picture)
@@ -108,15 +106,16 @@ def read_boxes(
     for number, line in numbered_lines(label_file):
         with about(f"{label_file}: line {number}"):
             index, *values = (finite_number(word, "each value") for word in line.split())
-            xyxy = _corners(values[:4] if keypoints else values) * (width, height, width, height)
+            xyxy = _unit_xyxy(values[:4] if keypoints else values) * np.tile((width, height), 2)
             is_outline = len(values) > 4 and not keypoints
             polygons = [np.reshape(values, (-1, 2)) * (width, height)] if is_outline else None
-            boxes.append(Annotation(_name(index, names), xyxy.tolist(), segmentation=polygons))
+            label = _class_name(index, names)
+            boxes.append(Annotation(label, xyxy.tolist(), segmentation=polygons))
     return Stated(label_file, picture, boxes)
 
 
 def _read_oriented(label_file: Path, picture: Path) -> Stated:
-    """DOTA's and Roboflow's labelTxt: four corners in pixels, a name, and 1 if it is difficult."""
+    """Reads DOTA's and Roboflow's labelTxt: four corners in pixels, a name, and 1 if difficult."""
     boxes = []
     for number, line in numbered_lines(label_file):
         if line.startswith(("imagesource:", "gsd:")):
@@ -127,7 +126,8 @@ def _read_oriented(label_file: Path, picture: Path) -> Stated:
                 raise FewshotError(f"expected four corners and a name, not {len(words)} values")
             difficult = words.pop() if len(words) > 9 and words[-1] in ("0", "1", "2") else "0"
             corners = [finite_number(word, "each corner") for word in words[:8]]
-            boxes.append(Annotation(" ".join(words[8:]), around(corners), difficult != "0"))
+            label = " ".join(words[8:])
+            boxes.append(Annotation(label, bounds_of_points(corners), difficult != "0"))
     return Stated(label_file, picture, boxes)
 
 
@@ -157,8 +157,8 @@ def _read(
     return stated
 
 
-def _corners(values: list[float]) -> Array:
-    """From a centre and a size, or from the points of an outline."""
+def _unit_xyxy(values: list[float]) -> Array:
+    """Returns a box in shares of the picture, from a centre and size or an outline's points."""
     if len(values) < 4 or len(values) % 2:
         raise FewshotError(
             f"expected a class, centre x, centre y, width and height, not {len(values) + 1} values"
@@ -169,10 +169,10 @@ def _corners(values: list[float]) -> Array:
     if len(points) == 2:
         centre, size = points
         return np.concatenate([centre - size / 2, centre + size / 2])
-    return np.array(around(points))
+    return np.array(bounds_of_points(points))
 
 
-def _name(index: float, names: Mapping[int, str] | str | None) -> str:
+def _class_name(index: float, names: Mapping[int, str] | str | None) -> str:
     if index < 0 or not index.is_integer():
         raise FewshotError(f"the class must be a whole number from 0, not {index:g}")
     if names is None or isinstance(names, str):
@@ -183,11 +183,11 @@ def _name(index: float, names: Mapping[int, str] | str | None) -> str:
 
 
 def _labels_folder(pictures_folder: Path) -> Path:
-    """The same path with its last `images` changed to `labels`, or else the pictures' own."""
+    """Returns the path with its last `images` changed to `labels`, or else the folder itself."""
     absolute = pictures_folder.absolute()
     for folder in (absolute, *absolute.parents):
         if folder.name.lower() == "images" and folder.parent.is_dir():
-            for sibling in entries(folder.parent):
+            for sibling in list_folder(folder.parent):
                 labels = sibling / absolute.relative_to(folder)
                 if sibling.name.lower() in ("labels", "labeltxt") and labels.is_dir():
                     return labels
@@ -196,8 +196,7 @@ def _labels_folder(pictures_folder: Path) -> Path:
 
 def _label_files(folder: Path) -> dict[str, Path]:
     found = files_in(folder, [".txt"]) if folder.is_dir() else []
-    texts = [path for path in found if path.parent == folder]
-    return {path.stem: path for path in texts if not _is_names_file(path)}
+    return {path.stem: path for path in found if path.parent == folder and not _is_names_file(path)}
 
 
 def _is_names_file(path: Path) -> bool:
@@ -205,10 +204,10 @@ def _is_names_file(path: Path) -> bool:
 
 
 def _nearest_names(labels_folder: Path, given: Path) -> dict[int, str] | None:
-    """Appearances upwards, as far as the root of a data set of which `given` is images/train."""
+    """Looks upwards for class names, as far as the root of which `given` is images/train."""
     start = labels_folder.absolute()
     stop = given.absolute()
-    while role_within(stop.name) or "images" in (stop.name.lower(), stop.parent.name.lower()):
+    while split_in(stop.name) or "images" in (stop.name.lower(), stop.parent.name.lower()):
         stop = stop.parent
     for folder in (start, *start.parents):
         if folder.is_relative_to(stop) and (names := names_in(folder)):
@@ -217,7 +216,7 @@ def _nearest_names(labels_folder: Path, given: Path) -> dict[int, str] | None:
     return None
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load_yaml(path: Path) -> dict[str, Any]:
     with about(path):
         try:
             # This loader leaves every value as text, so a class called "no" or "007" survives.
@@ -248,18 +247,19 @@ def _checked_names(path: Path, names: dict[int, str]) -> dict[int, str]:
         return {index: clean_label(name) for index, name in names.items()}
 
 
-def _place(name: str, roots: list[Path]) -> Path:
-    """Roboflow writes ../train/images for a folder that lies beside the file."""
+def _resolve_split(name: str, roots: list[Path]) -> Path:
+    """Finds a split's path. Roboflow writes ../train/images for a folder beside the file."""
     relatives = portable(name).removeprefix("../"), portable(name)
-    places = [root / relative for relative in relatives for root in roots]
-    found = next(filter(Path.exists, places), None) or located(name, roots[::-1])
+    candidates = [root / relative for relative in relatives for root in roots]
+    found = next(filter(Path.exists, candidates), None) or resolve_path(name, roots[::-1])
     # Of another computer's /data/test/images, the folder images/ alone is some other split.
-    is_same = set(filter(role, Path(relatives[0]).parts)) <= set(found.parts[-3:])
-    return found if is_same else places[0]
+    is_same = set(filter(split_of, Path(relatives[0]).parts)) <= set(found.parts[-3:])
+    return found if is_same else candidates[0]
 
 
-def _pictures(place: Path, roots: list[Path]) -> list[Path]:
-    """A split is a folder of pictures, or a text file that lists them."""
-    if place.is_dir():
-        return pictures_in(place)
-    return [located(line, [place.parent, *roots]) for _, line in numbered_lines(place)]
+def _split_pictures(split_path: Path, roots: list[Path]) -> list[Path]:
+    """Lists a split's pictures. It is a folder of them, or a text file that names them."""
+    if split_path.is_dir():
+        return pictures_in(split_path)
+    roots = [split_path.parent, *roots]
+    return [resolve_path(line, roots) for _, line in numbered_lines(split_path)]
