@@ -1,1 +1,1 @@
-"""`fewshot demo`: a staged stereo camera in front of the real nodes."""
+"""`fewshot demo`: runs the real nodes on a staged stereo camera."""

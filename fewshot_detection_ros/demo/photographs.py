@@ -1,15 +1,15 @@
-"""The demo's objects and scenes, cut from photographs that scikit-image installs, and its teacher.
+"""Makes the demo's objects, scenes and teacher, from photographs that scikit-image installs.
 
 The photographs' sources and terms are listed in docs/demo.md.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
@@ -21,8 +21,8 @@ CREDIT = "Photographs: NASA, SpaceX, Middlebury, R. Michetti, S. van der Walt an
 # The rig that photographed the workshop, for the 640x480 pixels that are used.
 WIDTH = 640
 HEIGHT = 480
-LEFT_EDGE = 40
-CAMERA = Camera(994.978, 994.978, 311.193 - LEFT_EDGE, 254.877, WIDTH, HEIGHT)
+CROP_LEFT_PX = 40
+CAMERA = Camera(994.978, 994.978, 311.193 - CROP_LEFT_PX, 254.877, WIDTH, HEIGHT)
 BASELINE_M = 0.193001
 OFFSET_PX = 31.086  # the right camera's cx minus the left's
 
@@ -56,15 +56,13 @@ FINGERS = (
     (((58, 64), (38, 66), 13), ((38, 66), (24, 68), 11)),
 )
 # fmt: on
-JUMPER = (52, 104, 160)
-SKIN = (232, 184, 154)
-
-Ellipse = tuple[tuple[int, int], tuple[int, int]]  # a centre and two half axes
+JUMPER_RGB = (52, 104, 160)
+SKIN_RGB = (232, 184, 154)
 
 
 @dataclass(frozen=True, eq=False)
 class Prop:
-    """A flat cut-out."""
+    """An object in the demo, as a flat cut-out."""
 
     label: str
     image_rgba: Array
@@ -72,54 +70,54 @@ class Prop:
 
 
 @dataclass(frozen=True, eq=False)
-class Teacher:
-    """The flat parts of a puppet, as large as they are seen at the usual distance."""
+class Puppet:
+    """The staged teacher's flat parts, at the size that they have at the usual distance."""
 
     body_rgba: Array
     sleeve_rgba: Array  # lying along its width, with the wider end on the left
     hand_rgba: Array
 
 
-def teacher() -> Teacher:
-    """A photographed head, on a drawn body."""
-    body = _knitted(TORSO_OUTLINE, (560, 310), roundness_px=60)
-    head = _cut(_photograph("astronaut.png"), np.array(HEAD_OUTLINE, np.int32))
+def teacher_puppet() -> Puppet:
+    """Makes the teacher, from a photographed head and a drawn body."""
+    body = _jumper_piece(TORSO_OUTLINE, (560, 310), roundness_px=60)
+    head = _cut_out(_photograph("astronaut.png"), HEAD_OUTLINE)
     head = cv2.resize(head, None, fx=0.86, fy=0.86, interpolation=cv2.INTER_AREA)
-    _lay(body[: head.shape[0], 96 : 96 + head.shape[1]], head)
-    return Teacher(body, _knitted(SLEEVE_OUTLINE, (68, 190), roundness_px=30), _hand())
+    _alpha_composite(body[: head.shape[0], 96 : 96 + head.shape[1]], head)
+    return Puppet(body, _jumper_piece(SLEEVE_OUTLINE, (68, 190), roundness_px=30), _hand())
 
 
 def taught_props() -> list[Prop]:
     astronaut = _photograph("astronaut.png")
-    saucer = ((278, 228), (200, 159))
-    cup = ((292, 113), (118, 94))
+    saucer = _ellipse((278, 228), (200, 159))
+    cup = _ellipse((292, 113), (118, 94))
     return [
-        Prop("cup", _cut(_photograph("coffee.png"), _outline(saucer), _outline(cup)), 190),
-        Prop("shuttle", _cut(astronaut, np.array(SHUTTLE_OUTLINE, np.int32)), 240),
-        Prop("patch", _cut(astronaut, _outline(((171, 385), (37, 37)))), 135),
+        Prop("cup", _cut_out(_photograph("coffee.png"), saucer, cup), 190),
+        Prop("shuttle", _cut_out(astronaut, SHUTTLE_OUTLINE), 240),
+        Prop("patch", _cut_out(astronaut, _ellipse((171, 385), (37, 37))), 135),
     ]
 
 
 def untaught_props() -> list[Prop]:
-    """Things that the robot has never been shown, and should say nothing about."""
+    """Returns objects that the robot is never shown, and should say nothing about."""
     card = cv2.copyMakeBorder(
         _photograph("chelsea.png"), 16, 16, 16, 16, cv2.BORDER_CONSTANT, value=(245, 242, 232)
     )
     coins = _tinted(_photograph("coins.png"), dark=(70, 40, 0), light=(300, 250, 130))
     return [
         Prop("postcard", cv2.cvtColor(card, cv2.COLOR_RGB2RGBA), 170),
-        Prop("coin", _cut(coins, _outline(((335, 44), (28, 27)))), 105),
+        Prop("coin", _cut_out(coins, _ellipse((335, 44), (28, 27))), 105),
     ]
 
 
 def workshop() -> tuple[Array, Array]:
-    """A real rectified pair, left and right, in which nothing is closer than 2.1 m."""
-    view = np.s_[:HEIGHT, LEFT_EDGE : LEFT_EDGE + WIDTH]
+    """Returns a real rectified pair, left and right, in which nothing is closer than 2.1 m."""
+    view = np.s_[:HEIGHT, CROP_LEFT_PX : CROP_LEFT_PX + WIDTH]
     return _photograph("motorcycle_left.png")[view], _photograph("motorcycle_right.png")[view]
 
 
 def backdrops() -> dict[str, Array]:
-    """Scenes that no lesson shows."""
+    """Returns the test scenes' backgrounds by name. No lesson shows them."""
     pictures = {
         "launch pad": _photograph("rocket.jpg"),
         "lawn": _tinted(_photograph("grass.png"), dark=(10, 35, 5), light=(170, 215, 110)),
@@ -129,7 +127,7 @@ def backdrops() -> dict[str, Array]:
 
 
 def _photograph(name: str) -> Array:
-    """Read from the package's folder: `skimage.data`'s own functions may turn to the network."""
+    """Reads straight from the package's folder, since `skimage.data` may try to download."""
     package = find_spec("skimage")
     if package is None or package.origin is None:
         raise FewshotError("the demo's photographs come with scikit-image, which is not installed")
@@ -140,31 +138,29 @@ def _tinted(grey_rgb: Array, dark: tuple[int, ...], light: tuple[int, ...]) -> A
     return (dark + grey_rgb / 255 * np.subtract(light, dark)).clip(0, 255).astype(np.uint8)
 
 
-def _knitted(
-    outline: Sequence[tuple[int, int]], shape: tuple[int, int], roundness_px: int
-) -> Array:
-    """A piece of a flecked jumper. The flecks give the stereo matcher something to match."""
+def _jumper_piece(outline: ArrayLike, shape: tuple[int, int], roundness_px: int) -> Array:
+    """Draws a piece of a jumper, with flecks that give the stereo matcher some texture."""
     alpha = cv2.fillPoly(np.zeros(shape, np.uint8), [np.array(outline)], (255,))
     smoothed = (cv2.GaussianBlur(alpha, (0, 0), roundness_px / 8) > 127).astype(np.uint8)
-    return _modelled(255 * smoothed, JUMPER, roundness_px, grain=0.1)
+    return _shaded(255 * smoothed, JUMPER_RGB, roundness_px, grain=0.1)
 
 
 def _hand() -> Array:
-    """The back of a hand, with its fingers spread to lie over an edge."""
+    """Draws the back of a hand, with its fingers spread to lie over an edge."""
     hand_rgba = np.zeros((84, 130, 4), np.uint8)
     for bones in (THUMB, *FINGERS, PALM):
         alpha = np.zeros(hand_rgba.shape[:2], np.uint8)
         for start, end, width in bones:
             cv2.line(alpha, start, end, (255,), width)
-        layer = _modelled(alpha, SKIN, roundness_px=6, grain=0.025)
+        layer = _shaded(alpha, SKIN_RGB, roundness_px=6, grain=0.025)
         if bones is PALM:  # it fades into the fingers, so that the knuckles show no seam
             layer[..., 3] = layer[..., 3] * np.clip((np.arange(alpha.shape[1]) - 46) / 16, 0, 1)
-        _lay(hand_rgba, layer)
+        _alpha_composite(hand_rgba, layer)
     return hand_rgba
 
 
-def _modelled(alpha: Array, colour: tuple[int, int, int], roundness_px: int, grain: float) -> Array:
-    """A shape in one colour, as RGBA, that darkens towards its edges as a rounded one does."""
+def _shaded(alpha: Array, colour: tuple[int, int, int], roundness_px: int, grain: float) -> Array:
+    """Fills a shape with one colour, as RGBA, darker towards its edges so that it looks round."""
     inset = cv2.distanceTransform(alpha, cv2.DIST_L2, 5)
     light = 0.6 + 0.4 * np.sqrt(np.minimum(inset / roundness_px, 1))
     flecks = cv2.GaussianBlur(np.random.default_rng(0).normal(size=alpha.shape), (0, 0), 1.2)
@@ -173,7 +169,7 @@ def _modelled(alpha: Array, colour: tuple[int, int, int], roundness_px: int, gra
     return np.dstack([image_rgb, cv2.GaussianBlur(alpha, (3, 3), 0)])
 
 
-def _lay(under_rgba: Array, over_rgba: Array) -> None:
+def _alpha_composite(under_rgba: Array, over_rgba: Array) -> None:
     """Draws one picture over another of the same size."""
     over = over_rgba[..., 3:] / 255
     under = under_rgba[..., 3:] / 255
@@ -183,14 +179,14 @@ def _lay(under_rgba: Array, over_rgba: Array) -> None:
     under_rgba[..., 3:] = np.round(255 * alpha)
 
 
-def _outline(ellipse: Ellipse) -> Array:
-    return np.array(cv2.ellipse2Poly(*ellipse, 0, 0, 360, 3))
+def _ellipse(centre: tuple[int, int], half_axes: tuple[int, int]) -> Array:
+    return np.array(cv2.ellipse2Poly(centre, half_axes, 0, 0, 360, 3))
 
 
-def _cut(image_rgb: Array, *outlines: Array) -> Array:
-    """What lies inside any of the outlines, as a tightly cropped RGBA picture."""
+def _cut_out(image_rgb: Array, *outlines: ArrayLike) -> Array:
+    """Returns what lies inside any of the outlines, as a tightly cropped RGBA picture."""
     alpha = np.zeros(image_rgb.shape[:2], np.uint8)
     for outline in outlines:
-        cv2.fillPoly(alpha, [outline], (255,), cv2.LINE_AA)
+        cv2.fillPoly(alpha, [np.array(outline, np.int32)], (255,), cv2.LINE_AA)
     x, y, width, height = cv2.boundingRect(alpha)
     return np.dstack([image_rgb, alpha])[y : y + height, x : x + width]

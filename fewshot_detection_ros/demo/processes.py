@@ -12,11 +12,11 @@ from pathlib import Path
 from fewshot_detection_ros.core.errors import FewshotError
 
 PACKAGE = "fewshot_detection_ros"
-STOPPING_S = 20
+STOP_TIMEOUT_S = 20
 
 
-def installed(folder: str, name: str) -> Path:
-    """A file under <prefix>/<folder>/fewshot_detection_ros/, put there by pip or by colcon."""
+def installed_file(folder: str, name: str) -> Path:
+    """Finds a file that pip or colcon put under <prefix>/<folder>/fewshot_detection_ros/."""
     beside_the_code = map(str, Path(__file__).parents)  # <prefix>/lib/python3.x/site-packages/...
     workspaces = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
     for prefix in (*beside_the_code, sysconfig.get_path("data"), *filter(None, workspaces)):
@@ -26,8 +26,8 @@ def installed(folder: str, name: str) -> Path:
 
 
 def keep_dds_on_loopback() -> None:
-    """Call before `rclpy.init`. It holds for this process and for those that it starts."""
-    profile = str(installed("share", "config/fastdds_loopback.xml"))
+    """Keeps this process's DDS, and its children's, on loopback. Call it before `rclpy.init`."""
+    profile = str(installed_file("share", "config/fastdds_loopback.xml"))
     os.environ.update(
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
         ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
@@ -40,7 +40,10 @@ def keep_dds_on_loopback() -> None:
 
 
 def ros_arguments(namespace: str) -> list[str]:
-    """No files in ~/.ros/log, and no warning that the profile is named for older releases too."""
+    """Sets the namespace, writes nothing to ~/.ros/log, and hides a warning about the profile.
+
+    Fast DDS would warn that its profile is also given under the variable's older name.
+    """
     quiet = "--disable-external-lib-logs", "--log-level", "rmw_fastrtps_shared_cpp:=error"
     return ["--ros-args", "-r", f"__ns:={namespace}", *quiet]
 
@@ -49,23 +52,20 @@ def ros_arguments(namespace: str) -> list[str]:
 def running(
     executable: str, namespace: str, parameters: Mapping[str, object], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """The process, whose output goes to `log`. It is stopped when the block ends."""
-    command = [str(installed("lib", executable)), *ros_arguments(namespace)]
+    """Runs the executable, with its output going to `log`, until the block ends."""
+    command = [str(installed_file("lib", executable)), *ros_arguments(namespace)]
     for name, value in parameters.items():
         command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]  # JSON is YAML
     with log.open("wb") as output:
         process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT
         )
     try:
         yield process
     finally:
         process.terminate()
         try:
-            process.wait(STOPPING_S)
+            process.wait(STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

@@ -1,4 +1,4 @@
-"""What the nodes answered in the demo, and how often they were right."""
+"""Holds what the nodes answered in the demo, and scores how often they were right."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,26 +7,25 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.demo.staging import Scene, StagedLesson
-
-HIT_IOU = 0.5
+from fewshot_detection_ros.evaluation.matching import MIN_IOU
 
 
 @dataclass(frozen=True, eq=False)
-class LessonTake:
+class LessonRecord:
     lesson: StagedLesson
     teacher_boxes: list[Detections | None]  # for each frame; None where no answer came
     frames_used: int
 
 
 @dataclass(frozen=True, eq=False)
-class SceneTake:
+class SceneRecord:
     scene: Scene
     detections: list[Detections | None]
 
 
 @dataclass
 class Score:
-    """Every frame counts: one that got no answer misses all its objects."""
+    """Counts hits over every frame. A frame that got no answer misses all its objects."""
 
     labels: list[str]  # the taught ones
     frames: int = 0
@@ -41,14 +40,14 @@ class Score:
         if found is None:
             return
         self.answered += 1
-        right = iou(truth.boxes_xyxy, found.boxes_xyxy) >= HIT_IOU
+        right = iou(truth.boxes_xyxy, found.boxes_xyxy) >= MIN_IOU
         right &= truth.labels[:, None] == found.labels
         hit = np.any(right, axis=1)
         self.hits.update(truth.labels[hit])
         self.wrong_boxes += len(found) - int(hit.sum())
 
     def hit_rate(self, label: str | None = None) -> float:
-        """Of one object, or of all."""
+        """Returns the share of appearances in which one object, or any, was found."""
         labels = self.labels if label is None else [label]
         shown = sum(self.shown[each] for each in labels)
         return sum(self.hits[each] for each in labels) / max(shown, 1)

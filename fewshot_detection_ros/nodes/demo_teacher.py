@@ -1,8 +1,9 @@
-"""The demo's node: a stereo camera, and a teacher who calls `teach`. It knows only the topics."""
+"""The demo's node, which plays a stereo camera and a teacher through the ROS interfaces alone."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple
 from typing import Any
 
 import rclpy
@@ -23,11 +24,11 @@ from fewshot_detection_ros.perception.camera import Camera
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.srv import Teach
 
-EVERY_ANSWER = QoSProfile(depth=100)
+DEEP_QUEUE = QoSProfile(depth=100)
 
 
 class DemoTeacher(Node):
-    """Has no thread of its own: messages arrive during `listen`."""
+    """Publishes stereo pairs and calls `teach`. Its callbacks run only during `spin_until`."""
 
     def __init__(
         self, context: Context, camera: Camera, baseline_m: float, offset_px: float
@@ -36,17 +37,12 @@ class DemoTeacher(Node):
         self.watching = False
         self.model_version = -1  # the detector's
 
-        self._eyes = [
-            (
-                self.create_publisher(Image, f"{prefix}image", NEWEST),
-                self.create_publisher(CameraInfo, f"{prefix}camera_info", NEWEST),
-                info,
-            )
-            for prefix, info in (
-                ("", _camera_info(camera, 0.0, 0.0)),
-                ("right/", _camera_info(camera, baseline_m, offset_px)),
-            )
-        ]
+        self._infos = [_camera_info(camera, 0.0, 0.0), _camera_info(camera, baseline_m, offset_px)]
+        self._image_out = []
+        self._info_out = []
+        for side in ("", "right/"):
+            self._image_out.append(self.create_publisher(Image, f"{side}image", NEWEST))
+            self._info_out.append(self.create_publisher(CameraInfo, f"{side}camera_info", NEWEST))
         self.create_subscription(LearnerStatus, "learner_status", self._on_status, LATCHED)
         self.create_subscription(VisionInfo, "vision_info", self._on_vision_info, LATCHED)
         self._teach = self.create_client(Teach, "teach")
@@ -54,38 +50,38 @@ class DemoTeacher(Node):
         self._own_executor.add_node(self)
 
     def record(self, topic: str) -> dict[int, Detections]:
-        """A dict that will fill with a topic's boxes, under their pictures' stamps."""
-        heard: dict[int, Detections] = {}
+        """Subscribes to a topic of boxes. Returns a dict that fills with them, by their stamps."""
+        received: dict[int, Detections] = {}
 
         def keep(message: Detection2DArray) -> None:
-            heard[messages.stamp_ns(message.header)] = messages.detections(message)
+            received[messages.stamp_ns(message.header)] = messages.detections(message)
 
-        self.create_subscription(Detection2DArray, topic, keep, EVERY_ANSWER)
-        return heard
+        self.create_subscription(Detection2DArray, topic, keep, DEEP_QUEUE)
+        return received
 
-    def is_heard(self) -> bool:
+    def nodes_are_ready(self) -> bool:
         """Whether the nodes have loaded their networks and found this one."""
-        topics = (publisher for eye in self._eyes for publisher in eye[:2])
+        topics = self._image_out + self._info_out
         return self._teach.service_is_ready() and all(t.get_subscription_count() for t in topics)
 
     def show(self, *pictures_rgb: Array) -> int:
         """Publishes a left picture, and a right one if given. Gives their stamp."""
         header = Header(stamp=self.get_clock().now().to_msg(), frame_id="camera_optical_frame")
-        for picture, (images, infos, info) in zip(pictures_rgb, self._eyes, strict=False):
-            info.header = header
-            infos.publish(info)
-            images.publish(image_message(header, picture))
+        for side, picture in enumerate(pictures_rgb):
+            self._infos[side].header = header
+            self._info_out[side].publish(self._infos[side])
+            self._image_out[side].publish(image_message(header, picture))
         return messages.stamp_ns(header)
 
     def teach(self, label: str, frames: int, timeout_s: float) -> Callable[[], Any]:
-        """Calls the service. What it gives back returns the response, or None until that comes."""
+        """Calls the service. Returns a function that gives the response, or None until it comes."""
         request = Teach.Request(label=label, frames=frames, timeout=float(timeout_s))
         return self._teach.call_async(request).result
 
-    def listen(self, until: float) -> None:
-        """Takes messages until `time.monotonic()` reaches `until`, and for a moment at least."""
-        until = max(until, time.monotonic() + 0.005)
-        while (remaining_s := until - time.monotonic()) > 0:
+    def spin_until(self, deadline: float) -> None:
+        """Takes messages until `time.monotonic()` reaches `deadline`, and for 5 ms at least."""
+        deadline = max(deadline, time.monotonic() + 0.005)
+        while (remaining_s := deadline - time.monotonic()) > 0:
             self._own_executor.spin_once(timeout_sec=remaining_s)
 
     def _on_status(self, status: LearnerStatus) -> None:
@@ -101,24 +97,19 @@ def demo_teacher(
 ) -> Iterator[DemoTeacher]:
     context = Context()
     rclpy.init(args=ros_arguments, context=context, signal_handler_options=SignalHandlerOptions.NO)
-    try:
+    with ExitStack() as stack:
+        stack.callback(context.shutdown)
         teacher = DemoTeacher(context, camera, baseline_m, offset_px)
-        try:
-            yield teacher
-        finally:
-            teacher.destroy_node()
-    finally:
-        context.shutdown()
+        stack.callback(teacher.destroy_node)
+        yield teacher
 
 
 def _camera_info(camera: Camera, baseline_m: float, offset_px: float) -> CameraInfo:
-    fx = camera.fx
-    fy = camera.fy
-    cx = camera.cx + offset_px
-    cy = camera.cy
+    fx, fy, cx, cy, width, height = astuple(camera)
+    cx += offset_px
     return CameraInfo(
-        width=camera.width,
-        height=camera.height,
+        width=width,
+        height=height,
         k=[fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0],
         r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
         p=[fx, 0.0, cx, -fx * baseline_m, 0.0, fy, cy, 0.0, 0.0, 0.0, 1.0, 0.0],
