@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import check_lesson_length
-from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, digest_of, stored_boxes
+from fewshot_detection_ros.memory.lessons import StoredFrame, digest_of, stored_boxes
 
 SPOOLED_BYTES = 64 << 20
 
@@ -30,7 +30,7 @@ class Spool:
         self._file = tempfile.SpooledTemporaryFile(SPOOLED_BYTES)  # noqa: SIM115 (see __exit__)
         self._index: list[tuple[View, int, int, int]] = []  # with its blobs' start and sizes
         self._picture_rows: dict[str, int] = {}
-        self._frame_rows: dict[tuple[str, tuple[StoredBox, ...]], int] = {}
+        self._frame_rows: dict[tuple[object, ...], int] = {}
 
     def __enter__(self) -> "Spool":
         return self
@@ -66,16 +66,21 @@ class Spool:
         for view in views:
             picture = self.append(view)
             boxes = stored_boxes(view.objects, view.ignored)
-            self._frame_rows.setdefault((picture, boxes), len(self) - 1)
             frames.append(StoredFrame(len(frames), picture, boxes))
+            self._frame_rows.setdefault(_key(frames[-1]), len(self) - 1)
             check_lesson_length(len(frames))
         if not frames:
             raise FewshotError("the lesson has no frames")
         return tuple(frames)
 
     def view_of(self, frame: StoredFrame) -> View | None:
-        row = self._frame_rows.get((frame.picture, frame.boxes))
+        row = self._frame_rows.get(_key(frame))
         return None if row is None else self[row]
 
     def pictures(self) -> Iterator[bytes]:
         return (self[row].jpeg for row in self._picture_rows.values())
+
+
+def _key(frame: StoredFrame) -> tuple[object, ...]:
+    """What a view's regions depend on. Its labels may change before it is stored."""
+    return frame.picture, *(box.xyxy for box in frame.shown)

@@ -12,6 +12,7 @@ from fewshot_detection_ros.core.limits import clean_label
 from fewshot_detection_ros.core.realtime import lower_priority
 from fewshot_detection_ros.service.change import Change, Outcome
 from fewshot_detection_ros.service.dialogue import Dialogue, watched_lesson
+from fewshot_detection_ros.service.edits import Join, Rename
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.teach import NameBox, Teach
 from fewshot_detection_ros.teaching.commands import Command
@@ -37,7 +38,7 @@ class Listener(Protocol):
 class LiveLearner:
     """Any thread may call it. Changes are applied on one thread of its own, in the order asked.
 
-    A lesson that is still watching the camera holds nothing up: later changes go ahead of it.
+    Edits go ahead of a lesson that is still watching the camera, between two of its frames.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class LiveLearner:
         self._reporting = threading.Lock()
         self._last_job: Future[Any] | None = None
         self._in_hand: list[str] = []  # the labels of the changes that the thread is applying
+        self._waited_for: Lesson | None = None  # some change is queued behind it
         self._dismissed = ""
         self._version = 0
         self._published_stamp = ""
@@ -72,8 +74,10 @@ class LiveLearner:
                 report = partial(self._report, Status("training", camera.sampler.label))
                 camera.listeners.append(report)
                 report()
-            elif watching := self.session.watching:
+            elif (watching := self.session.watching) and self._may_go_ahead(change, watching):
                 watching.interrupt(job)
+            else:
+                self._waited_for = watching
             self._last_job = self._thread.submit(job)
             return outcome
 
@@ -114,6 +118,15 @@ class LiveLearner:
 
     def close(self) -> None:
         self._thread.shutdown()
+
+    def _may_go_ahead(self, change: Change, lesson: Lesson) -> bool:
+        """Not if it needs the networks for long, or may depend on anything that it would pass."""
+        if isinstance(change, Teach) or lesson is self._waited_for:
+            return False
+        label = lesson.sampler.label
+        if isinstance(change, Rename | Join) and label in self._learner.memory.objects():
+            return True  # the lesson follows its object
+        return not label or label not in [v for v in vars(change).values() if isinstance(v, str)]
 
     def _apply(self, change: Change, future: "Future[Outcome]") -> None:
         if future.done():  # it went ahead of a lesson

@@ -159,6 +159,19 @@ def test_a_rename_goes_ahead_of_a_lesson_that_is_watching(
     assert list(memory.objects()) == objects
 
 
+@pytest.mark.parametrize("label", ["hat", "mug"])
+def test_an_edit_that_is_about_the_lesson_under_way_comes_after_it(
+    watching, client, stage, memory, label
+):
+    lesson = watching(label)
+    forget = client.ask(Forget, "forget", label=label)
+    client.call(ListObjects, "list_objects")
+    with stage.showing():
+        assert client.answer(lesson).success
+    assert client.answer(forget).success
+    assert label not in memory.objects()
+
+
 def test_a_plain_undo_does_not_take_back_the_lesson_under_way(watching, client, stage, memory):
     lesson = watching("hat")
     undo = client.ask(Trigger, "undo")
