@@ -13,6 +13,7 @@ from fewshot_detection_ros.core.masks import Mask
 Array = NDArray[Any]
 
 NO_TRACK = -1
+SAME_TRACK_IOU = 0.5  # two boxes that overlap by more than this are on one object
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Detections:
         scores: ArrayLike | None = None,
         track_ids: ArrayLike | None = None,
     ) -> "Detections":
-        """From anything array-like. Boxes without scores are certain, as a teacher's are."""
+        """Builds them from array-likes. Boxes without scores are certain, as a teacher's are."""
         count = len(labels)
         return cls(
             np.asarray(boxes_xyxy, np.float32).reshape(-1, 4),
@@ -59,12 +60,12 @@ class Detections:
 
     def __getitem__(self, rows: Array | slice) -> "Detections":
         columns = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        chosen: dict[str, Any] = {name: each[rows] for name, each in columns.items()}
-        return replace(self, **chosen)
+        selected: dict[str, Any] = {name: column[rows] for name, column in columns.items()}
+        return replace(self, **selected)
 
     @property
     def masks(self) -> Array | None:
-        """(N, height, width) bool, if they were asked for."""
+        """(N, height, width) bool masks, or None if masks were not asked for."""
         if self.cutouts is None:
             return None
         masks = np.zeros((len(self), *self.picture_shape), bool)
@@ -84,7 +85,7 @@ class Detections:
         return replace(self, labels=np.array(labels, object))
 
     def reaching(self, threshold_of: Callable[[str], float]) -> "Detections":
-        """Those whose score is at least their label's threshold."""
+        """The detections whose score is at least their label's threshold."""
         return self[self.scores >= np.array([threshold_of(label) for label in self.labels])]
 
 
@@ -93,7 +94,7 @@ def areas(boxes_xyxy: Array) -> Array:
 
 
 def intersections(first_xyxy: Array, second_xyxy: Array) -> Array:
-    """(N, M) areas that N boxes share with M."""
+    """(N, M) areas of intersection between N boxes and M boxes."""
     top_left = np.maximum(first_xyxy[:, None, :2], second_xyxy[None, :, :2])
     bottom_right = np.minimum(first_xyxy[:, None, 2:], second_xyxy[None, :, 2:])
     sides = np.maximum(bottom_right - top_left, 0)
@@ -102,14 +103,16 @@ def intersections(first_xyxy: Array, second_xyxy: Array) -> Array:
 
 def iou(first_xyxy: Array, second_xyxy: Array) -> Array:
     """(N, M) intersection over union."""
-    shared = intersections(first_xyxy, second_xyxy)
-    return shared / np.maximum(areas(first_xyxy)[:, None] + areas(second_xyxy) - shared, 1e-9)
+    intersection = intersections(first_xyxy, second_xyxy)
+    return intersection / np.maximum(
+        areas(first_xyxy)[:, None] + areas(second_xyxy) - intersection, 1e-9
+    )
 
 
 def same_tracks(found: Detections, tracked: Detections) -> Detections:
-    """With the track of whichever box of that label lies on each."""
+    """Gives each found box the id of the tracked box of its label that overlaps it most."""
     overlaps = iou(found.boxes_xyxy, tracked.boxes_xyxy) * (found.labels[:, None] == tracked.labels)
-    choices = np.column_stack([np.full(len(found), 0.5), overlaps])
+    choices = np.column_stack([np.full(len(found), SAME_TRACK_IOU), overlaps])
     return replace(found, track_ids=np.append(NO_TRACK, tracked.track_ids)[choices.argmax(axis=1)])
 
 
@@ -123,8 +126,13 @@ def centres(boxes_xyxy: Array) -> Array:
 
 
 def rescaled(boxes_xyxy: Array, shape: Sequence[int], new_shape: Sequence[int]) -> Array:
-    """From the pixels of one picture to those of another, given their arrays' shapes."""
+    """Converts boxes from one picture's pixels to another's, given their arrays' shapes."""
     return boxes_xyxy * np.tile([new_shape[1] / shape[1], new_shape[0] / shape[0]], 2)
+
+
+def scaled_size(shape: Sequence[int], scale: float) -> tuple[int, int]:
+    """The (width, height) of a picture of this array shape after scaling, at least one pixel."""
+    return max(round(shape[1] * scale), 1), max(round(shape[0] * scale), 1)
 
 
 def clip(boxes_xyxy: Array, width: float, height: float) -> Array:
@@ -132,13 +140,13 @@ def clip(boxes_xyxy: Array, width: float, height: float) -> Array:
 
 
 def in_picture(boxes_xyxy: Array, width: int, height: int) -> Array:
-    """A box may overhang the picture's edge, as a half-seen object's does, and is cut there."""
+    """Clips boxes that overhang the picture, as a half-seen object's does. Refuses empty ones."""
     inside = clip(boxes_xyxy, width, height)
-    for box, seen in zip(boxes_xyxy, inside, strict=True):
+    for box, clipped in zip(boxes_xyxy, inside, strict=True):
         corners = ", ".join(f"{value:g}" for value in box)
         if not np.isfinite(box).all() or (box[2:] <= box[:2]).any():
             raise FewshotError(f"the box ({corners}) has no area")
-        if (seen[2:] - seen[:2] < 1).any():
+        if (clipped[2:] - clipped[:2] < 1).any():
             raise FewshotError(
                 f"the box ({corners}) is outside the {width}x{height} picture, or under a pixel"
             )

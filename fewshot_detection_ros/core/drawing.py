@@ -1,4 +1,4 @@
-"""Detections, drawn on their picture."""
+"""Draws detections and status text on pictures."""
 
 import zlib
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import NO_TRACK, Array, Detections, clip
 
 Colour = tuple[int, int, int]
-Outline = tuple[Sequence[float], Colour]  # a box's corners, and what to draw it in
+Outline = tuple[Sequence[float], Colour]  # a box as (x1, y1, x2, y2), and its colour
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 INK: Colour = (20, 20, 20)
@@ -53,11 +53,11 @@ def annotate(image_rgb: Array, detections: Detections) -> Array:
 
 
 def square_round(image_rgb: Array, corners_xy: Array, side: int) -> tuple[Array, Array]:
-    """A square in whose middle the (N, 2) points span three quarters, and where they lie in it."""
+    """Crops a square centred on (N, 2) points, which span 3/4 of it. Returns them in it too."""
     scale = 0.75 * side / max(np.ptp(corners_xy, axis=0).max(), 1)
     shift = side / 2 - scale * (corners_xy.min(axis=0) + corners_xy.max(axis=0)) / 2
-    smooth = cv2.GaussianBlur(image_rgb, (0, 0), 0.4 / scale)
-    square = cv2.warpAffine(smooth, np.c_[scale * np.eye(2), shift], (side, side))
+    blurred = cv2.GaussianBlur(image_rgb, (0, 0), 0.4 / scale)
+    square = cv2.warpAffine(blurred, np.c_[scale * np.eye(2), shift], (side, side))
     return square, scale * corners_xy + shift
 
 
@@ -78,17 +78,17 @@ def draw_box(canvas: Array, box_xyxy: Array, text: str, colour: Colour) -> None:
     x1, y1, x2, y2 = clip(box_xyxy, width - 1, height - 1).round().astype(int).tolist()
     cv2.rectangle(canvas, (x1, y1), (x2, y2), colour, round(2 * zoom))
 
-    size = 0.55 * zoom
-    stroke = round(zoom)
+    font_scale = 0.55 * zoom
+    thickness = round(zoom)
     margin = round(4 * zoom)
-    (text_width, text_height), descent = cv2.getTextSize(text, FONT, size, stroke)
+    (text_width, text_height), descent = cv2.getTextSize(text, FONT, font_scale, thickness)
     tag_width = text_width + 2 * margin
     tag_height = text_height + descent + margin
     x = max(min(x1, width - tag_width), 0)
     y = max(y1, tag_height)
     cv2.rectangle(canvas, (x, y - tag_height), (x + tag_width, y), colour, cv2.FILLED)
     origin = x + margin, y - descent - margin // 2
-    cv2.putText(canvas, text, origin, FONT, size, INK, stroke, cv2.LINE_AA)
+    cv2.putText(canvas, text, origin, FONT, font_scale, INK, thickness, cv2.LINE_AA)
 
 
 def draw_banner(canvas: Array, text: str, progress: float, colour: Colour) -> None:
@@ -96,9 +96,9 @@ def draw_banner(canvas: Array, text: str, progress: float, colour: Colour) -> No
     height, width = canvas.shape[:2]
     zoom = max(width / 640, 0.5)
     top = height - round(52 * zoom)
-    bar = round(8 * zoom)
+    bar_height = round(8 * zoom)
     margin = round(14 * zoom)
     cv2.rectangle(canvas, (0, top), (width, height), INK, cv2.FILLED)
-    cv2.rectangle(canvas, (0, top), (round(width * progress), top + bar), colour, cv2.FILLED)
+    cv2.rectangle(canvas, (0, top), (round(width * progress), top + bar_height), colour, cv2.FILLED)
     origin = margin, height - margin
     cv2.putText(canvas, text, origin, FONT, 0.8 * zoom, PAPER, round(2 * zoom), cv2.LINE_AA)

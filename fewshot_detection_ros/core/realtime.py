@@ -9,40 +9,42 @@ from collections.abc import Callable, Mapping
 from typing import Generic, NoReturn, TypeVar
 
 NICENESS = 5
-SPINS = 1000  # enough to bridge two small operations; at 5,000 a taken core costs a fifth more
+OPENMP_SPIN_COUNT = 1000  # bridges two small operations; 5,000 is a fifth slower if a core is busy
 
 T = TypeVar("T")
 
 
 def limit_openmp_spinning() -> None:
-    """OpenMP's threads would spin, which starves their partner when another program has a core.
+    """Makes idle OpenMP threads sleep: spinning starves the others if a core is busy.
 
     It must be called before torch is imported.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))
+        os.environ.setdefault("GOMP_SPINCOUNT", str(OPENMP_SPIN_COUNT))
 
 
 def lower_priority() -> None:
-    """Lets answers and other programs go before this thread, and before those that it starts."""
+    """Lowers the priority of this thread, and of those it starts, so that answers go first."""
     if sys.platform == "linux":  # elsewhere it would lower the whole process
         os.nice(NICENESS)
 
 
 def freeze_garbage_collection() -> None:
-    """Once all is loaded. Searching torch's objects for garbage stops every thread for frames."""
+    """Exempts all that is loaded from collection: scanning torch's objects stalls for frames."""
     gc.collect()
     gc.freeze()
 
 
 def wait_for_a_signal() -> NoReturn:
-    """For the main thread, while others work. Python handles a signal only when that one wakes."""
+    """Idles the main thread in short sleeps, since Python handles signals only when it wakes."""
     while True:
         time.sleep(0.5)
 
 
 class NewestWorker(Generic[T]):
+    """A thread that works on the newest item offered, and skips those it has no time for."""
+
     def __init__(
         self,
         work: Callable[[T], None],
@@ -53,7 +55,7 @@ class NewestWorker(Generic[T]):
         self.skipped = 0
         self._work = work
         self._on_error = on_error
-        self._waiting: T | None = None
+        self._pending: T | None = None
         self._closed = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, args=(low_priority,), daemon=True)
@@ -61,12 +63,12 @@ class NewestWorker(Generic[T]):
 
     def offer(self, item: T) -> None:
         with self._changed:
-            self.skipped += self._waiting is not None
-            self._waiting = item
+            self.skipped += self._pending is not None
+            self._pending = item
             self._changed.notify()
 
     def close(self) -> None:
-        """Waits for the item in hand, and drops any that waits."""
+        """Waits for the item in progress, and drops any pending one."""
         with self._changed:
             self._closed = True
             self._changed.notify()
@@ -84,13 +86,15 @@ class NewestWorker(Generic[T]):
 
     def _take(self) -> T | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._waiting is not None)
-            item = self._waiting
-            self._waiting = None
+            self._changed.wait_for(lambda: self._closed or self._pending is not None)
+            item = self._pending
+            self._pending = None
             return None if self._closed else item
 
 
 class Rates:
+    """Turns running counts into rates in Hz, formatted for diagnostics."""
+
     def __init__(self) -> None:
         self._counts: Mapping[str, int] = {}
         self._counted_at = time.monotonic()

@@ -14,8 +14,8 @@ from fewshot_detection_ros.core.limits import clean_label
 T = TypeVar("T", bool, int, float, str)
 S = TypeVar("S", bound="Settings")
 
-_ACCEPTED: dict[type, type] = {int: Integral, float: Real}
-_PAIR = re.compile(r"(.+?)[=:]\s*([0-9]*\.?[0-9]+(?:e-[0-9]+)?)\s*(?:[,;]\s*|$)")
+_ACCEPTED_TYPES: dict[type, type] = {int: Integral, float: Real}
+_LABEL_AND_THRESHOLD = re.compile(r"(.+?)[=:]\s*([0-9]*\.?[0-9]+(?:e-[0-9]+)?)\s*(?:[,;]\s*|$)")
 
 
 def setting(
@@ -34,11 +34,11 @@ def setting(
 class Settings:
     """A group of settings that refuses values outside their declared range or choices."""
 
-    SUFFIX: ClassVar[str] = ""  # for names that would not be clear outside their group
+    SUFFIX: ClassVar[str] = ""  # added to keywords that would not be clear outside their group
     __slots__ = ("_given",)
 
     def __new__(cls, *values: Any, **named: Any) -> Any:
-        """Notes which were given: to ask for the default is not the same as not to ask."""
+        """Records which settings were given: passing the default differs from leaving it out."""
         settings = super().__new__(cls)
         names = [each.name for each in fields(cls)[: len(values)]]
         object.__setattr__(settings, "_given", (*names, *named))
@@ -50,35 +50,31 @@ class Settings:
 
     @classmethod
     def take_from(cls: type[S], keywords: dict[str, Any]) -> S:
-        """The group as a command's or a function's keywords give it. It removes its own."""
+        """Builds the group from a command's or function's keywords, and removes those it uses."""
         names = [each.name for each in fields(cls) if each.name + cls.SUFFIX in keywords]
-        return cls(**{name: _plain(keywords.pop(name + cls.SUFFIX)) for name in names})
+        return cls(**{name: _to_primitive(keywords.pop(name + cls.SUFFIX)) for name in names})
 
     def keywords(self) -> dict[str, Any]:
         return {name + self.SUFFIX: value for name, value in self.given.items()}
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            value: Any = getattr(self, declared.name)
+            name = declared.name
+            value: Any = getattr(self, name)
             kind: type = type(declared.default)
-            if not isinstance(value, _ACCEPTED.get(kind, kind)):
-                raise FewshotError(
-                    f"{declared.name} must be of type {kind.__name__}, not {value!r}"
-                )
-            between = declared.metadata["between"]
+            if not isinstance(value, _ACCEPTED_TYPES.get(kind, kind)):
+                raise FewshotError(f"{name} must be of type {kind.__name__}, not {value!r}")
+            if between := declared.metadata["between"]:
+                low, high = between
+                if not low <= value <= high:
+                    raise FewshotError(f"{name} must lie between {low} and {high}, not {value}")
             choices = declared.metadata["choices"]
-            if between and not between[0] <= value <= between[1]:
-                raise FewshotError(
-                    f"{declared.name} must lie between {between[0]} and {between[1]}, not {value}"
-                )
             if choices and value not in choices:
-                raise FewshotError(
-                    f"{declared.name} must be one of {', '.join(choices)}, not {value!r}"
-                )
+                raise FewshotError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def _plain(value: Any) -> Any:
-    """Settings are stored as JSON or set as ROS parameters, so each is text or a plain number."""
+def _to_primitive(value: Any) -> Any:
+    """Converts a value to text or a plain number, which JSON and ROS parameters can hold."""
     if isinstance(value, Mapping):
         return ", ".join(f"{key}={each}" for key, each in value.items())
     if isinstance(value, os.PathLike):
@@ -160,34 +156,34 @@ class DetectionSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.by_label()
+        self.by_label()  # refuses malformed text
 
     def threshold_of(self, label: str) -> float:
         return self.by_label().get(label, self.threshold)
 
     def untaught(self, taught: Collection[str]) -> str:
-        """What to say if a threshold is for no taught object, which is most likely a slip."""
+        """A warning if a threshold names no taught object, most likely a typo; otherwise empty."""
         unknown = [label for label in self.by_label() if label not in taught]
         return f"object_thresholds names {unknown[0]!r}, which is not taught" if unknown else ""
 
     def by_label(self) -> dict[str, float]:
-        return dict(_thresholds(self.object_thresholds))
+        return _parse_thresholds(self.object_thresholds).copy()  # the original is cached
 
 
-@lru_cache(maxsize=8)  # it is asked for each box
-def _thresholds(text: str) -> tuple[tuple[str, float], ...]:
-    thresholds = []
+@lru_cache(maxsize=8)  # `threshold_of` is called for every box
+def _parse_thresholds(text: str) -> dict[str, float]:
+    thresholds = {}
     rest = text.strip()
     while rest:
-        pair = _PAIR.match(rest)
+        pair = _LABEL_AND_THRESHOLD.match(rest)
         if pair is None or float(pair[2]) > 1:
             raise FewshotError(
                 "object_thresholds takes pairs such as mug=0.7, with numbers from 0 to 1, "
                 f"not {text!r}"
             )
-        thresholds.append((clean_label(pair[1]), float(pair[2])))
+        thresholds[clean_label(pair[1])] = float(pair[2])
         rest = rest[pair.end() :]
-    return tuple(thresholds)
+    return thresholds
 
 
 @dataclass(frozen=True)

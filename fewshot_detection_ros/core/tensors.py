@@ -11,7 +11,7 @@ from torch.nn import functional
 R = TypeVar("R", bound="Rows")
 T = TypeVar("T")
 
-LARGE = 20_000_000  # multiplications; under it, oneDNN's set-up costs more than it saves
+MIN_ONEDNN_MULTIPLICATIONS = 20_000_000  # with fewer, its set-up costs more than it saves
 
 _ON_X86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
@@ -24,7 +24,7 @@ class Rows:
         return len(getattr(self, fields(self)[0].name))
 
     def __getitem__(self: R, rows: Tensor | slice) -> R:
-        return replace(self, **{name: _taken(column, rows) for name, column in vars(self).items()})
+        return replace(self, **{name: _select(column, rows) for name, column in vars(self).items()})
 
     def to(self: R, device: torch.device) -> R:
         return replace(self, **{name: column.to(device) for name, column in vars(self).items()})
@@ -37,26 +37,26 @@ class Rows:
         return cls(**{name: torch.cat([vars(part)[name] for part in parts]) for name in names})
 
 
-def _taken(column: Tensor, rows: Tensor | slice) -> Tensor:
-    """Plain indexing copies number by number, and wakes other threads for even a few rows."""
+def _select(column: Tensor, rows: Tensor | slice) -> Tensor:
+    """`column[rows]`, but faster: indexing copies by element, and wakes threads for a few rows."""
     if isinstance(rows, Tensor) and rows.dtype == torch.long and rows.dim() == 1:
         return column.index_select(0, rows.to(column.device))
     return column[rows]
 
 
 def named_under(prefix: str, named: Mapping[str, T]) -> dict[str, T]:
-    """Those called "prefix.name", by their own names."""
+    """The entries called "prefix.name", with the prefix removed from their names."""
     start = f"{prefix}."
     return {name.removeprefix(start): one for name, one in named.items() if name.startswith(start)}
 
 
 def dots(first: Tensor, second: Tensor, bias: Tensor | None = None) -> Tensor:
-    """first @ second.T + bias.
+    """Computes `first @ second.T + bias`, by the fastest route for the processor.
 
     torch gives a product to MKL, which leaves AMD's AVX-512 unused. It gives the same as a 1×1
     convolution to oneDNN, which is then twice as fast.
     """
-    is_large = first.numel() * len(second) > LARGE
+    is_large = first.numel() * len(second) > MIN_ONEDNN_MULTIPLICATIONS
     if not (_ON_X86 and is_large and first.is_cpu and first.dtype == torch.float32):
         return functional.linear(first, second, bias)
     pixels = first.reshape(1, -1, 1, first.shape[-1]).contiguous().permute(0, 3, 1, 2)
