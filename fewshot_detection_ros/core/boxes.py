@@ -104,9 +104,8 @@ def intersections(first_xyxy: Array, second_xyxy: Array) -> Array:
 def iou(first_xyxy: Array, second_xyxy: Array) -> Array:
     """(N, M) intersection over union."""
     intersection = intersections(first_xyxy, second_xyxy)
-    return intersection / np.maximum(
-        areas(first_xyxy)[:, None] + areas(second_xyxy) - intersection, 1e-9
-    )
+    union = areas(first_xyxy)[:, None] + areas(second_xyxy) - intersection
+    return intersection / np.maximum(union, 1e-9)
 
 
 def same_tracks(found: Detections, tracked: Detections) -> Detections:

@@ -1,4 +1,4 @@
-"""The small part that is trained: from a region's features to scores and a better box."""
+"""The trainable heads, which map a region's features to class scores and a refined box."""
 
 from fewshot_detection_ros.heads.falkon.head import FalkonHead
 from fewshot_detection_ros.heads.interface import Head

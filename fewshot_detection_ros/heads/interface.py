@@ -1,4 +1,4 @@
-"""What a head is given, and what it must do. Tensors in, tensors out."""
+"""The training data that a head is given, and the protocol that it must satisfy."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,19 +34,19 @@ class Positives(RankedRegions):
     """Regions on taught objects. The top ones are a varied sample, even across the classes."""
 
     classes: Tensor  # (N,)
-    weights: Tensor  # (N,) in the loss
+    weights: Tensor  # (N,) each one's weight in the loss
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Negatives(RankedRegions):
-    """Regions that are not some classes. The top ones are a random sample."""
+    """Regions known not to show certain classes. The top ones are a random sample."""
 
     against: Tensor  # (N, classes) True where it is known not to be that class
 
 
 @dataclass(frozen=True, eq=False)
 class Refinements(Rows):
-    """Regions that overlap a taught box, and the way from each to that box."""
+    """Regions that overlap a taught box, and the offsets from each to that box."""
 
     features: Tensor  # (R, channels)
     classes: Tensor  # (R,)
@@ -56,7 +56,7 @@ class Refinements(Rows):
 
 @dataclass(frozen=True, eq=False)
 class Supports(Rows):
-    """Taught pictures, each as some of its regions, with the object's mask over those."""
+    """Taught pictures, each as a set of regions with the object's mask over them."""
 
     features: Tensor  # (S, regions, channels)
     objectness: Tensor  # (S, regions)
@@ -66,9 +66,9 @@ class Supports(Rows):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Examples:
-    classes: int
+    classes: int  # how many there are
     exemplars: Positives  # the teacher boxed these
-    pseudo_labelled: Positives  # and these were found unboxed
+    pseudo_labelled: Positives  # these were found in taught pictures without a box
     negatives: Negatives
     refinements: Refinements
     supports: Supports  # one for each exemplar

@@ -66,7 +66,7 @@ def test_blocks_change_nothing(monkeypatch):
     x, y = problem(0, 100)
     whole = falkon(x, y, x[:20], 1.0, 1e-3)(x)
     monkeypatch.setattr(kernel, "BLOCK_ROWS", 7)
-    monkeypatch.setattr(kernel, "KEPT_ENTRIES", 400)
+    monkeypatch.setattr(kernel, "MAX_CACHED_ENTRIES", 400)
     torch.testing.assert_close(falkon(x, y, x[:20], 1.0, 1e-3)(x), whole)
 
 

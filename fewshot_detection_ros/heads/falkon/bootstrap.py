@@ -10,8 +10,8 @@ from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 
-HARD = 0.15  # the authors' −0.7 and −0.9, with targets of 0 and 1 in place of ±1
-EASY = 0.05
+MIN_HARD_SCORE = 0.15  # the authors' −0.7, with targets of 0 and 1 in place of ±1
+MAX_EASY_SCORE = 0.05  # their −0.9
 
 
 def random_background(
@@ -53,15 +53,15 @@ def _bootstrap(
     model = classifier.fit(positives, first)
     mined = first[:0]
     for batch in later:
-        hard = _above(HARD, model, batch)
+        hard = _scoring_above(MIN_HARD_SCORE, model, batch)
         if len(hard):
-            mined = Negatives.join([_above(EASY, model, mined), hard])
+            mined = Negatives.join([_scoring_above(MAX_EASY_SCORE, model, mined), hard])
             model = classifier.fit(positives, Negatives.join([first, mined]))
     return model
 
 
-def _above(score: float, model: KernelModel, negatives: Negatives) -> Negatives:
-    """Each class keeps its own negatives."""
+def _scoring_above(score: float, model: KernelModel, negatives: Negatives) -> Negatives:
+    """The negatives that the model scores above `score`, each against those classes alone."""
     against = negatives.against & (model(negatives.features) > score)
     return replace(negatives, against=against)[against.any(dim=1)]
 

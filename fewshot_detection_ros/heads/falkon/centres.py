@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor
 
-POSITIVE_SHARE = 2 / 3
+MAX_POSITIVE_SHARE = 2 / 3
 
 
 def rebalanced(positives: int, negatives: int, count: int) -> tuple[Tensor, Tensor]:
-    """Which become centres: every positive, counted by rank, and negatives for the rest.
+    """Chooses the centres: the ranks of the positives to take, and random rows of the negatives.
 
     The paper leaves P > M open. Here positives take at most two thirds of the centres, unless
     negatives run short, and it is their top ranks that do: the most varied views of each object.
     """
-    taken = min(positives, max(round(count * POSITIVE_SHARE), count - negatives))
+    taken = min(positives, max(round(count * MAX_POSITIVE_SHARE), count - negatives))
     return torch.arange(taken), _sample(negatives, count - taken)
 
 

@@ -11,20 +11,22 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.heads.falkon.centres import rebalanced
-from fewshot_detection_ros.heads.falkon.metric import between
+from fewshot_detection_ros.heads.falkon.metric import log_interpolate
 from fewshot_detection_ros.heads.falkon.solver import KernelModel, falkon
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 
-SIGMAS = (0.9, 0.8)
-PENALTIES = (4e-3, 1e-5)
-POSITIVES_WEIGH = 0.1  # all of one class's together, however many there are
-NEGATIVE_WEIGHS = 1 / 3000
-STEPS = 12  # a smooth classifier stops early; at 3e-3 a sharp one would too
-TOLERANCE = 1e-3
+SIGMAS = (0.9, 0.8)  # σ, at similarities of 0 (coarse) and 1 (fine-grained)
+PENALTIES = (4e-3, 1e-5)  # λ, likewise
+CLASS_POSITIVES_WEIGHT = 0.1  # of all of one class's positives together, however many there are
+NEGATIVE_WEIGHT = 1 / 3000
+MAX_SOLVER_STEPS = 12
+SOLVER_TOLERANCE = 1e-3  # a coarse classifier stops early; at 3e-3 a fine-grained one would too
 
 
 @dataclass(frozen=True)
 class Classifier:
+    """The hyperparameters M, σ and λ, and how to fit a kernel model with them."""
+
     centres: int
     sigma: float
     penalty: float
@@ -32,27 +34,30 @@ class Classifier:
 
     @classmethod
     def suited_to(cls, similarity: float, centres: int) -> "Classifier":
-        return cls(centres, between(SIGMAS, similarity), between(PENALTIES, similarity))
+        sigma = log_interpolate(SIGMAS, similarity)
+        return cls(centres, sigma, log_interpolate(PENALTIES, similarity))
 
     def fit(self, positives: Positives, negatives: Negatives) -> KernelModel:
         classes = negatives.against.shape[1]
-        members = torch.nn.functional.one_hot(positives.classes, classes).float()
-        totals = positives.weights @ members
-        own = POSITIVES_WEIGH * positives.weights / totals[positives.classes]
-        against = NEGATIVE_WEIGHS * negatives.against
-        weights = torch.cat([own[:, None].expand(-1, classes), against])
+        one_hot = torch.nn.functional.one_hot(positives.classes, classes).float()
+        totals = positives.weights @ one_hot
+        positive_weights = CLASS_POSITIVES_WEIGHT * positives.weights / totals[positives.classes]
+        negative_weights = NEGATIVE_WEIGHT * negatives.against
+        weights = torch.cat([positive_weights[:, None].expand(-1, classes), negative_weights])
 
-        first, second = self.choose_centres(len(positives), len(negatives), self.centres)
-        groups = (first, weights[: len(positives)]), (second, weights[len(positives) :])
-        shares = [w.mean(dim=1).sum().div(len(rows)).expand(len(rows)) for rows, w in groups]
+        ranks, rows = self.choose_centres(len(positives), len(negatives), self.centres)
+        centres = positives.features[positives.by_rank()[ranks]], negatives.features[rows]
+        # The positive centres share the positives' weight equally, and the negative ones the rest.
+        groups = zip(weights.split([len(positives), len(negatives)]), (ranks, rows), strict=True)
+        shares = [w.mean(dim=1).sum().div(len(taken)).expand(len(taken)) for w, taken in groups]
         return falkon(
-            torch.cat([positives.features, negatives.features]),
-            torch.cat([members, torch.zeros_like(against)]),
-            torch.cat([positives.features[positives.by_rank()[first]], negatives.features[second]]),
-            self.sigma,
-            self.penalty,
+            points=torch.cat([positives.features, negatives.features]),
+            targets=torch.cat([one_hot, torch.zeros_like(negative_weights)]),
+            centres=torch.cat(centres),
+            sigma=self.sigma,
+            penalty=self.penalty,
             weights=weights,
             shares=torch.cat(shares),
-            steps=STEPS,
-            tolerance=TOLERANCE,
+            steps=MAX_SOLVER_STEPS,
+            tolerance=SOLVER_TOLERANCE,
         )

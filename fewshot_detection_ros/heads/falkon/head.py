@@ -18,13 +18,13 @@ from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 
 Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
 
-CENTRES_A_CLASS = 15  # with very many objects, M grows to keep this many for each,
-SPARE_CENTRES = 500  # but not by more than this past the exemplars: a solve costs M³
+MIN_CENTRES_PER_CLASS = 15  # with very many objects, M grows to keep this many for each
+MAX_EXTRA_CENTRES = 500  # how far M may grow past the number of exemplars: a solve costs M³
 
 
 @dataclass(frozen=True, eq=False)
 class Expert:
-    """A classifier of all objects, and how much each of them heeds it."""
+    """A classifier of all objects under one metric, and its share of each object's score."""
 
     metric: Metric
     classifier: KernelModel
@@ -35,26 +35,25 @@ class Expert:
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "Expert":
-        return cls(
-            Metric.from_tensors(tensors), KernelModel.from_tensors(tensors), tensors["shares"]
-        )
+        metric = Metric.from_tensors(tensors)
+        return cls(metric, KernelModel.from_tensors(tensors), tensors["shares"])
 
 
 @dataclass(frozen=True, eq=False)
 class FalkonHead:
-    """A smooth expert knows an object anywhere, and a sharp one tells it from its twin.
+    """Mixes a coarse expert, which holds in any room, and a fine-grained one for look-alikes.
 
-    Each object heeds the sharp one as far as it has a twin, so teaching two look-alikes takes
-    nothing from the rest.
+    The more an object resembles another taught one, the more weight the fine-grained expert gets,
+    so teaching two look-alikes takes nothing from the rest.
     """
 
     experts: list[Expert]
-    refinement: Tensor
+    refinement: Tensor  # (classes, channels, 4) from features to box offsets
 
     @classmethod
     def train(cls, examples: Examples, settings: HeadSettings) -> "FalkonHead":
-        needed = min(CENTRES_A_CLASS * examples.classes, len(examples.exemplars) + SPARE_CENTRES)
-        centres = max(settings.centres, needed)
+        affordable = len(examples.exemplars) + MAX_EXTRA_CENTRES
+        centres = max(settings.centres, min(MIN_CENTRES_PER_CLASS * examples.classes, affordable))
 
         def classifier(similarity: float) -> Classifier:
             suited = Classifier.suited_to(similarity, centres)
@@ -93,7 +92,5 @@ class FalkonHead:
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "FalkonHead":
         count = sum(name.endswith(".shares") for name in tensors)
-        experts = [
-            Expert.from_tensors(named_under(str(number), tensors)) for number in range(count)
-        ]
+        experts = [Expert.from_tensors(named_under(str(index), tensors)) for index in range(count)]
         return cls(experts, tensors["refinement"])

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric
+from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 
-HELD_OUT = 0.2
+HELD_OUT_SHARE = 0.2
 SIGMA_FACTORS = (1, 0.7, 1.4)  # 1 comes first, so that it wins a tie
 PENALTY_FACTORS = (1, 0.1, 10)
-SAMPLE = 3000
+MAX_NEGATIVES = 3000
 
 
 def latest_frames(taught: Positives) -> Tensor:
@@ -21,7 +22,7 @@ def latest_frames(taught: Positives) -> Tensor:
     latest = []
     for label in taught.classes.unique():
         frames = taught.frames[taught.classes == label].unique()
-        latest.append(frames[len(frames) - int(HELD_OUT * len(frames)) :])
+        latest.append(frames[len(frames) - int(HELD_OUT_SHARE * len(frames)) :])
     return torch.cat(latest)
 
 
@@ -33,30 +34,28 @@ def tuned(classifier: Classifier, examples: Examples, similarity: float) -> Clas
     held_positives, held_negatives = (torch.isin(r.frames, held) for r in (positives, negatives))
     if not held_positives.any() or held_positives.all():
         return classifier
-    seen = positives[~held_positives], negatives[~held_negatives].top(SAMPLE)
-    unseen = positives[held_positives], negatives[held_negatives].top(SAMPLE)
-    metric = Metric.fit(*seen, examples.layout, similarity)
-    seen = metric.on(*seen)
-    unseen = metric.on(*unseen)
-
-    def quality(candidate: Classifier) -> float:
-        model = candidate.fit(*seen)
-        return _mean_precision(model(unseen[0].features), model(unseen[1].features), *unseen)
-
+    training = positives[~held_positives], negatives[~held_negatives].top(MAX_NEGATIVES)
+    validation = positives[held_positives], negatives[held_negatives].top(MAX_NEGATIVES)
+    metric = Metric.fit(*training, examples.layout, similarity)
+    training = metric.on(*training)
+    validation = metric.on(*validation)
     grid = (
         replace(classifier, sigma=classifier.sigma * wider, penalty=classifier.penalty * smoother)
         for wider, smoother in product(SIGMA_FACTORS, PENALTY_FACTORS)
     )
-    return max(grid, key=quality)
+    return max(grid, key=lambda candidate: _mean_precision(candidate.fit(*training), *validation))
 
 
-def _mean_precision(on: Tensor, off: Tensor, positives: Positives, negatives: Negatives) -> float:
-    """The precision at each positive's own score, averaged."""
+def _mean_precision(model: KernelModel, positives: Positives, negatives: Negatives) -> float:
+    """The mean over classes of the average precision, taken at each positive's own score."""
+    positive_scores = model(positives.features)
+    negative_scores = model(negatives.features)
     precisions = []
     for label in positives.classes.unique():
-        mine = positives.classes == label
-        hits = on[mine, label].sort(descending=True).values
-        rivals = torch.cat([on[~mine, label], off[negatives.against[:, label], label]])
+        in_class = positives.classes == label
+        hits = positive_scores[in_class, label].sort(descending=True).values
+        background = negative_scores[negatives.against[:, label], label]
+        rivals = torch.cat([positive_scores[~in_class, label], background])
         ranks = torch.arange(1, len(hits) + 1, device=hits.device)
         precisions.append((ranks / (ranks + (rivals >= hits[:, None]).sum(dim=1))).mean())
     return float(torch.stack(precisions).mean())

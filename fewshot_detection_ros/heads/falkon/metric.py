@@ -16,42 +16,45 @@ from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.interface import Negatives, Positives
 from fewshot_detection_ros.perception.features import Layout
 
-UNLIKE = 0.75  # cosines between two objects' mean embeddings
-ALIKE = 0.92
-STRENGTHS = (100.0, 4000.0)  # γ
-RANK = 128
-SAMPLE = 600
+UNRELATED_COSINE = 0.75  # between two objects' mean embeddings; up to here their similarity is 0
+LOOK_ALIKE_COSINE = 0.92  # and from here it is 1
+WHITENING_STRENGTHS = (100.0, 4000.0)  # γ, at similarities of 0 and 1
+WHITENING_RANK = 128
+MAX_WHITENING_VIEWS = 600
 PRIOR_VIEWS = 20  # so that a handful of views makes for little whitening
 
 
 def class_similarities(positives: Positives, layout: Layout) -> Tensor:
-    """(classes,) from 0, for an object that is the only one of its kind, to 1 if it has a twin."""
+    """(classes,) each object's similarity to its nearest: 0 if unrelated, 1 for a look-alike."""
     kinds = positives.features[:, layout.span(layout.most_categorical)]
     means = functional.normalize(class_means(kinds, positives.classes))
     nearest = (means @ means.T).fill_diagonal_(0).amax(dim=1)
-    return ((nearest - UNLIKE) / (ALIKE - UNLIKE)).clamp(0, 1)
+    return ((nearest - UNRELATED_COSINE) / (LOOK_ALIKE_COSINE - UNRELATED_COSINE)).clamp(0, 1)
 
 
-def between(ends: tuple[float, float], similarity: float) -> float:
-    """From a smooth setting, for objects that differ in kind, to a sharp one for near twins."""
+def log_interpolate(ends: tuple[float, float], similarity: float) -> float:
+    """Interpolates a hyperparameter geometrically between its values at similarities 0 and 1."""
     return float(ends[0] ** (1 - similarity) * ends[1] ** similarity)
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    emphasis: Tensor  # (channels,)
-    mean: Tensor  # (channels,)
+    """Weights, centres and whitens features, and returns them at unit length."""
+
+    emphasis: Tensor  # (channels,) the weight of each channel
+    mean: Tensor  # (channels,) μ
     directions: Tensor  # (rank, channels): S's leading eigenvectors, scaled by √(their shrinkage)
 
     @classmethod
     def fit(
         cls, positives: Positives, negatives: Negatives, layout: Layout, similarity: float
     ) -> "Metric":
-        emphasis = _emphasis(layout, similarity).to(positives.features.device)
-        sample = positives.top(SAMPLE)
+        emphasis = _channel_weights(layout, similarity).to(positives.features.device)
+        sample = positives.top(MAX_WHITENING_VIEWS)
         features = sample.features * emphasis
         background = negatives.features.sum(dim=0) / max(len(negatives), 1) * emphasis
-        directions = whitening(features, sample.classes, between(STRENGTHS, similarity))
+        strength = log_interpolate(WHITENING_STRENGTHS, similarity)
+        directions = whitening(features, sample.classes, strength)
         return cls(emphasis, (features.mean(dim=0) + background) / 2, directions)
 
     @classmethod
@@ -70,7 +73,7 @@ class Metric:
         )
 
 
-def _emphasis(layout: Layout, similarity: float) -> Tensor:
+def _channel_weights(layout: Layout, similarity: float) -> Tensor:
     """(channels,) each block's weight, scaled so that a feature stays a unit vector."""
     across = torch.tensor([block.weight_across_kinds for block in layout.blocks])
     within = torch.tensor([block.weight_within_kind for block in layout.blocks])
@@ -84,11 +87,11 @@ def class_means(features: Tensor, classes: Tensor) -> Tensor:
 
 
 def whitening(features: Tensor, classes: Tensor, strength: float) -> Tensor:
-    """A metric's `directions`, from the first `SAMPLE` of the features."""
-    spread = (features - class_means(features, classes)[classes])[:SAMPLE]
+    """Computes a `Metric`'s `directions` from the first `MAX_WHITENING_VIEWS` features."""
+    residuals = (features - class_means(features, classes)[classes])[:MAX_WHITENING_VIEWS]
     # There are fewer views than channels, so the views' Gram matrix is the smaller problem.
-    energies, mixes = torch.linalg.eigh(dots(spread, spread).double())
-    energies = energies[-RANK:].clamp(min=1e-6)
-    mixes = mixes[:, -RANK:]
-    shrinkage = 1 - (1 + strength * energies / (len(spread) + PRIOR_VIEWS)).rsqrt()
-    return (mixes * (shrinkage / energies).sqrt()).T.to(spread.dtype) @ spread
+    eigenvalues, eigenvectors = torch.linalg.eigh(dots(residuals, residuals).double())
+    eigenvalues = eigenvalues[-WHITENING_RANK:].clamp(min=1e-6)
+    eigenvectors = eigenvectors[:, -WHITENING_RANK:]
+    shrinkage = 1 - (1 + strength * eigenvalues / (len(residuals) + PRIOR_VIEWS)).rsqrt()
+    return (eigenvectors * (shrinkage / eigenvalues).sqrt()).T.to(residuals.dtype) @ residuals

@@ -30,11 +30,11 @@ class Preconditioner:
     def apply_transposed(self, vectors: Tensor) -> Tensor:
         return _solve(self._a.T, _solve(self._t.T, vectors, upper=False), upper=False)
 
-    def around(self, data_term: Callable[[Tensor], Tensor], penalty: float, beta: Tensor) -> Tensor:
+    def system(self, data_term: Callable[[Tensor], Tensor], penalty: float, beta: Tensor) -> Tensor:
         """Bᵀ (data_term + λ K_MM) B β. Since K_MM = Tᵀ T, its part is λ A⁻ᵀ A⁻¹ β."""
-        halfway = _solve(self._a, beta)
-        pulled_back = _solve(self._t.T, data_term(_solve(self._t, halfway)), upper=False)
-        return _solve(self._a.T, pulled_back + penalty * halfway, upper=False)
+        a_inverse_beta = _solve(self._a, beta)
+        pulled_back = _solve(self._t.T, data_term(_solve(self._t, a_inverse_beta)), upper=False)
+        return _solve(self._a.T, pulled_back + penalty * a_inverse_beta, upper=False)
 
 
 def _solve(factor: Tensor, vectors: Tensor, upper: bool = True) -> Tensor:

@@ -7,12 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian, times
+from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian, matmul
 from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
 
 # M centres cannot show the spectrum much below 1/M. A preconditioner that trusts them down to a
-# smaller λ takes several times the steps to the same solution, so it gets this much of 1/M more.
-DOUBT = 0.1
+# smaller λ takes several times the steps to the same solution, so its λ is raised by this / M.
+PRECONDITIONER_DAMPING = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class KernelModel:
     def __call__(self, points: Tensor) -> Tensor:
         values = points.new_empty(len(points), self.alpha.shape[1])
         for rows, block in KernelBlocks(points, self.centres, self.sigma):
-            values[rows] = times(block, self.alpha)
+            values[rows] = matmul(block, self.alpha)
         return values
 
     def tensors(self) -> dict[str, Tensor]:
@@ -60,41 +60,42 @@ def falkon(
     k_nm = KernelBlocks(points, centres, sigma)
     k_mm = gaussian(centres.double(), centres.double(), sigma)
     unsampled = max(1 - len(centres) / len(points), 0)
-    b = Preconditioner(k_mm, shares, penalty + DOUBT * unsampled / len(centres), points.dtype)
+    damping = PRECONDITIONER_DAMPING * unsampled / len(centres)
+    b = Preconditioner(k_mm, shares, penalty + damping, points.dtype)
 
     def weighted_sum(values: Callable[[slice, Tensor], Tensor]) -> Tensor:
         """K_nMᵀ W v. Blocks have the data's precision; the sum over them is in float64."""
         total = centres.new_zeros(len(centres), targets.shape[1], dtype=torch.float64)
         for rows, block in k_nm:
-            total += times(block.T, w[rows] * values(rows, block))
+            total += matmul(block.T, w[rows] * values(rows, block))
         return total.to(points.dtype)
 
     def data_term(alpha: Tensor) -> Tensor:
-        return weighted_sum(lambda _, block: times(block, alpha))
+        return weighted_sum(lambda _, block: matmul(block, alpha))
 
-    right = b.apply_transposed(weighted_sum(lambda rows, _: targets[rows]))
-    beta = conjugate_gradient(partial(b.around, data_term, penalty), right, steps, tolerance)
+    rhs = b.apply_transposed(weighted_sum(lambda rows, _: targets[rows]))
+    beta = conjugate_gradient(partial(b.system, data_term, penalty), rhs, steps, tolerance)
     return KernelModel(centres, b.apply(beta).contiguous(), sigma)
 
 
 def conjugate_gradient(
-    system: Callable[[Tensor], Tensor], right: Tensor, steps: int, tolerance: float = 0.0
+    system: Callable[[Tensor], Tensor], rhs: Tensor, steps: int, tolerance: float = 0.0
 ) -> Tensor:
-    """Solves system(x) = right, until each column's residual is that share of its first."""
-    tiny = torch.finfo(right.dtype).tiny
-    solution = torch.zeros_like(right)
-    residual = right
-    direction = right
+    """Solves system(x) = rhs, until each column's residual falls to `tolerance` of its first."""
+    tiny = torch.finfo(rhs.dtype).tiny
+    solution = torch.zeros_like(rhs)
+    residual = direction = rhs
     error = residual.square().sum(dim=0)
     small_enough = tolerance**2 * error
     for _ in range(steps):
         if (error <= small_enough).all():
             break
-        image = system(direction)
-        curvature = (direction * image).sum(dim=0)
-        length = torch.where(curvature > tiny, error / curvature, 0)
-        solution = solution + length * direction
-        residual = residual - length * image
-        error, before = residual.square().sum(dim=0), error
-        direction = residual + error / before.clamp(min=tiny) * direction
+        mapped = system(direction)
+        curvature = (direction * mapped).sum(dim=0)
+        step_size = torch.where(curvature > tiny, error / curvature, 0)
+        solution = solution + step_size * direction
+        residual = residual - step_size * mapped
+        previous_error = error
+        error = residual.square().sum(dim=0)
+        direction = residual + error / previous_error.clamp(min=tiny) * direction
     return solution

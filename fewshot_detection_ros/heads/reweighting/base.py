@@ -1,4 +1,4 @@
-"""The first phase, and the file of base weights that it makes."""
+"""Base training, the first phase, and the file of weights that it makes."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ def train_base(examples: Examples, labels: tuple[str, ...], variant: Variant) ->
 
 
 def load_base(name: str, examples: Examples) -> Network:
-    """The named weights, or with no name the shipped ones."""
+    """Loads the base weights from the file `name`, or the shipped ones if it is empty."""
     path = Path(name) if name else SHIPPED
     try:
         with safe_open(path, "pt") as file:

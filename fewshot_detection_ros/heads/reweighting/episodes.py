@@ -1,4 +1,4 @@
-"""The two phases of training. Both are episodes: a few supports a class, then some queries."""
+"""Episodic training, for both phases: a few supports per class, then some queries."""
 
 from dataclasses import dataclass
 
@@ -6,87 +6,90 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensors import R
 from fewshot_detection_ros.heads.interface import Examples, Supports
 from fewshot_detection_ros.heads.reweighting.network import Network
 
-POSITIVES = 64  # queries in an episode
-NEGATIVES = 192
-REFINEMENTS = 32
-BACKGROUND_WEIGHS = 20.0  # against one class's positives
-OFFSET_SCALE = 0.1
+POSITIVE_QUERIES = 64  # per episode
+NEGATIVE_QUERIES = 192
+REFINEMENT_QUERIES = 32
+BACKGROUND_WEIGHT = 20.0  # relative to one class's positives
+BOX_LOSS_WEIGHT = 0.05
+OFFSET_SCALE = 0.1  # the predictor gives box offsets in these units
 
 
 @dataclass(frozen=True)
 class Phase:
     episodes: int
     shots: int
-    meta_rate: float
-    predictor_rate: float
+    meta_model_lr: float
+    predictor_lr: float
 
 
-BASE_TRAINING = Phase(episodes=1000, shots=2, meta_rate=1e-4, predictor_rate=3e-3)
-FINE_TUNING = Phase(episodes=150, shots=5, meta_rate=2e-3, predictor_rate=3e-3)
+BASE_TRAINING = Phase(episodes=1000, shots=2, meta_model_lr=1e-4, predictor_lr=3e-3)
+FINE_TUNING = Phase(episodes=150, shots=5, meta_model_lr=2e-3, predictor_lr=3e-3)
 
 
 @torch.enable_grad()
 def run(phase: Phase, network: Network, examples: Examples) -> None:
-    optimiser = torch.optim.Adam(
-        [
-            {"params": network.meta_model.parameters(), "lr": phase.meta_rate},
-            {"params": network.predictor.parameters(), "lr": phase.predictor_rate},
-        ],
-        fused=True,
-    )
-    chance = torch.Generator().manual_seed(0)
-    rates = [group["lr"] for group in optimiser.param_groups]
-    for episode in range(phase.episodes):
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * (1 - episode / phase.episodes)
-        supports = draw_supports(examples.supports, phase.shots, chance)
+    groups = [
+        {"params": network.meta_model.parameters(), "lr": phase.meta_model_lr},
+        {"params": network.predictor.parameters(), "lr": phase.predictor_lr},
+    ]
+    optimiser = torch.optim.Adam(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: 1 - done / phase.episodes)
+    generator = torch.Generator().manual_seed(0)
+    for _ in range(phase.episodes):
+        supports = draw_supports(examples.supports, phase.shots, generator)
+        vectors = network.vectors(supports, examples.classes)
         optimiser.zero_grad()
-        _loss(network, network.vectors(supports, examples.classes), examples, chance).backward()
+        _loss(network, vectors, examples, generator).backward()
         optimiser.step()
+        schedule.step()
 
 
-def draw_supports(supports: Supports, shots: int, chance: torch.Generator) -> Supports:
-    """At most `shots` of each class."""
-    order = torch.randperm(len(supports), generator=chance).to(supports.classes.device)
+def draw_supports(supports: Supports, shots: int, generator: torch.Generator) -> Supports:
+    """Draws at most `shots` random supports of each class."""
+    order = torch.randperm(len(supports), generator=generator).to(supports.classes.device)
     members = functional.one_hot(supports.classes[order])
     return supports[order[(members.cumsum(dim=0) * members).sum(dim=1) <= shots]]
 
 
-def _loss(network: Network, vectors: Tensor, examples: Examples, chance: torch.Generator) -> Tensor:
-    """The paper's sum: classification, objectness and boxes."""
+def _loss(
+    network: Network, vectors: Tensor, examples: Examples, generator: torch.Generator
+) -> Tensor:
+    """The paper's loss on random queries: classification, objectness and box regression."""
 
-    def some(total: int, count: int) -> Tensor:
-        return torch.randperm(total, generator=chance)[:count]
+    def sample(rows: R, count: int) -> R:
+        return rows[torch.randperm(len(rows), generator=generator)[:count]]
 
-    on = examples.positives[some(len(examples.positives), POSITIVES)]
-    off = examples.negatives[some(len(examples.negatives), NEGATIVES)]
-    near = examples.refinements[some(len(examples.refinements), REFINEMENTS)]
-    features = torch.cat([on.features, off.features, near.features])
-    objectness = torch.cat([on.objectness, off.objectness, on.objectness.new_zeros(len(near))])
+    positives = sample(examples.positives, POSITIVE_QUERIES)
+    negatives = sample(examples.negatives, NEGATIVE_QUERIES)
+    near = sample(examples.refinements, REFINEMENT_QUERIES)
+    features = torch.cat([positives.features, negatives.features, near.features])
+    unused = positives.objectness.new_zeros(len(near))
+    objectness = torch.cat([positives.objectness, negatives.objectness, unused])
     outputs = network.predictor(features, objectness, vectors)
-    on_outputs, off_outputs, near_outputs = outputs.split([len(on), len(off), len(near)])
+    on_positives, on_negatives, on_near = outputs.split([len(positives), len(negatives), len(near)])
 
+    logits = on_positives[..., 1]
     if network.variant.softmax:
-        classes = functional.cross_entropy(on_outputs[..., 1], on.classes, reduction="none")
+        class_loss = functional.cross_entropy(logits, positives.classes, reduction="none")
     else:
-        members = functional.one_hot(on.classes, examples.classes).float()
-        classes = functional.binary_cross_entropy_with_logits(
-            on_outputs[..., 1], members, reduction="none"
-        ).sum(dim=1)
-    missed = functional.softplus(-own_class(on_outputs, on.classes)[:, 0])
-    imagined = (functional.softplus(off_outputs[..., 0]) * off.against).mean(dim=1)
-    offsets = own_class(near_outputs, near.classes)[:, 2:]
-    misplaced = functional.smooth_l1_loss(offsets, near.offsets / OFFSET_SCALE, reduction="none")
+        one_hot = functional.one_hot(positives.classes, examples.classes).float()
+        per_class = functional.binary_cross_entropy_with_logits(logits, one_hot, reduction="none")
+        class_loss = per_class.sum(dim=1)
+    object_loss = functional.softplus(-own_class(on_positives, positives.classes)[:, 0])
+    background_loss = (functional.softplus(on_negatives[..., 0]) * negatives.against).mean(dim=1)
+    offsets = own_class(on_near, near.classes)[:, 2:]
+    box_loss = functional.smooth_l1_loss(offsets, near.offsets / OFFSET_SCALE, reduction="none")
     return (
-        (classes + missed) @ on.weights / on.weights.sum()
-        + BACKGROUND_WEIGHS * imagined.sum() / NEGATIVES
-        + 0.05 * misplaced.sum(dim=1) @ near.weights / REFINEMENTS
+        (class_loss + object_loss) @ positives.weights / positives.weights.sum()
+        + BACKGROUND_WEIGHT * background_loss.sum() / NEGATIVE_QUERIES
+        + BOX_LOSS_WEIGHT * box_loss.sum(dim=1) @ near.weights / REFINEMENT_QUERIES
     )
 
 
 def own_class(outputs: Tensor, classes: Tensor) -> Tensor:
-    """(N, C, 6) to each region's own class's (N, 6)."""
+    """Picks each region's own class from (N, classes, 6) outputs, which gives (N, 6)."""
     return outputs[torch.arange(len(classes), device=classes.device), classes]

@@ -1,4 +1,4 @@
-"""The reweighting head: a vector for each class, and the shared predictor. No meta-model."""
+"""The trained reweighting head: a vector per class and the predictor, without the meta-model."""
 
 from dataclasses import dataclass
 
@@ -33,8 +33,9 @@ class ReweightingHead:
 
     def scores(self, features: Tensor, objectness: Tensor) -> Tensor:
         outputs: Tensor = self.predictor(features, objectness, self.vectors)
-        which = outputs[..., 1].softmax(dim=1) if self.softmax else outputs[..., 1].sigmoid()
-        return (LOGIT_SCALE * outputs[..., 0]).sigmoid() * which**0.5
+        logits = outputs[..., 1]
+        class_probabilities = logits.softmax(dim=1) if self.softmax else logits.sigmoid()
+        return (LOGIT_SCALE * outputs[..., 0]).sigmoid() * class_probabilities**0.5
 
     def offsets(self, features: Tensor, classes: Tensor) -> Tensor:
         outputs = self.predictor(features, features.new_zeros(len(features)), self.vectors)

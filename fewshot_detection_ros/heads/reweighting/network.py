@@ -14,7 +14,7 @@ from fewshot_detection_ros.heads.interface import Supports
 from fewshot_detection_ros.perception.features import Layout
 
 META_WIDTH = 64
-READINGS = 8  # numbers that the predictor's first layer takes from the reweighted features
+READINGS = 8  # outputs of the predictor's first layer, on the reweighted features
 PREDICTOR_WIDTH = 32
 
 
@@ -28,7 +28,7 @@ class Variant:
 
 
 class MetaModel(nn.Module):
-    """A support picture and its object's mask → w, a weight for each channel."""
+    """Maps a support picture and its object's mask to w, a weight for each channel."""
 
     def __init__(self, channels: int, masked: bool) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class MetaModel(nn.Module):
 
 
 class Predictor(nn.Module):
-    """F ⊗ w → objectness, a class score and four box offsets, by one set of layers for all."""
+    """Maps F ⊗ w to objectness, a class score and four box offsets, alike for all classes."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -60,20 +60,18 @@ class Predictor(nn.Module):
 
     @torch.no_grad()
     def start_as_comparison(self, layout: Layout) -> None:
-        """Objectness and the class score become a weighted sum of each block's cosine with w."""
+        """Initialises objectness and the class score as a weighted sum of blocks' cosines to w."""
         blocks = layout.blocks[:READINGS]
-        self.readings[: len(blocks)] = layout.per_channel(
-            torch.eye(len(blocks), len(layout.blocks))
-        )
+        one_block_each = torch.eye(len(blocks), len(layout.blocks))
+        self.readings[: len(blocks)] = layout.per_channel(one_block_each)
         for weights in (self.direct.weight, self.direct.bias, self.output.weight):
             weights.zero_()
-        self.direct.weight[:2, : len(blocks)] = torch.tensor(
-            [each.initial_weight for each in blocks]
-        )
+        block_weights = [block.initial_weight for block in blocks]
+        self.direct.weight[:2, : len(blocks)] = torch.tensor(block_weights)
         self.direct.bias[0] = -4.0
 
     def forward(self, features: Tensor, objectness: Tensor, vectors: Tensor) -> Tensor:
-        """N regions and C vectors to (N, C, 6)."""
+        """Returns (N, C, 6) outputs for N regions and C class vectors."""
         # A linear layer on F ⊗ w is the layer ⊗ w on F, which spares us an N × C × channels array.
         readings = (features - self.centre) @ (vectors[:, None] * self.readings).flatten(0, 1).T
         readings = 10 * readings.unflatten(1, (len(vectors), READINGS))
