@@ -1,4 +1,4 @@
-"""What is left of a depth map without its planes, and how a shape lies in it."""
+"""The foreground of a depth map, which is what remains once its planes are removed."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,12 +8,12 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.masks import NEIGHBOURS, grown, parts, ring
+from fewshot_detection_ros.perception.depth import masks
 from fewshot_detection_ros.perception.depth.planes import Plane, background_planes, noise_m
 
-STEP = 0.03  # neighbours whose depths differ by more than this share are on different surfaces
-CRACK = 4  # the widest band of unknown pixels within one surface, such as a highlight leaves
-BLIND_RIM = 0.09  # of the picture's longer side: the widest band at an edge that a camera misses
+MAX_STEP_SHARE = 0.03  # of the depth: neighbours that differ by more are on different surfaces
+MAX_CRACK_PX = 4  # the widest band of unknown pixels within one surface, as a highlight leaves
+MAX_BLIND_SHARE = 0.09  # of the longer side: the widest band at an edge that a camera misses
 
 
 class Edges(NamedTuple):
@@ -29,7 +29,7 @@ class Edges(NamedTuple):
 class Foreground:
     camera: Camera
     points_m: Array  # (height, width, 3), planes included, and NaN where unknown
-    known: Array
+    known: Array  # (height, width) True where the camera measured a depth
     planes: list[Plane]
     depth_m: Array  # with its cracks filled, and infinite on planes and where unknown
     surfaces: Array  # each pixel's unbroken surface, numbered from 1, and 0 outside
@@ -37,7 +37,7 @@ class Foreground:
 
     @classmethod
     def of(cls, depth_m: Array, camera: Camera) -> "Foreground":
-        """From a small depth map, which is NaN where unknown."""
+        """Builds it from a small depth map, which is NaN where unknown."""
         rows = np.arange(camera.height)[:, None]
         columns = np.arange(camera.width)
         points_m = camera.points_m(columns, rows, depth_m).astype(np.float32)
@@ -46,24 +46,22 @@ class Foreground:
         far_m = np.where(unknown, np.float32(np.inf), depth_m)
         for plane in planes:
             far_m[plane.pixels] = np.inf
-        filled_m = np.where(unknown, _closed(far_m), far_m)
+        filled_m = np.where(unknown, _close_cracks(far_m), far_m)
         # Cutting on the far side of each step leaves the nearer surface its whole outline.
-        smooth = filled_m / (1 + STEP) < cv2.erode(filled_m, NEIGHBOURS)
-        return cls(camera, points_m, ~unknown, planes, filled_m, parts(smooth), _rims(unknown))
+        smooth = filled_m / (1 + MAX_STEP_SHARE) < cv2.erode(filled_m, masks.KERNEL_3X3)
+        surfaces = masks.label_components(smooth)
+        return cls(camera, points_m, ~unknown, planes, filled_m, surfaces, _rims(unknown))
 
     def edges_reached(self, mask: Array) -> Edges:
         return Edges(*(bool((rim & mask).any()) for rim in self.rims))
 
     def surfaces_under(self, mask: Array) -> Array:
-        """The whole of every surface that the mask lies on."""
-        met = np.zeros(self.surfaces.max() + 1, bool)
-        met[self.surfaces[mask]] = True
-        met[0] = False
-        return met[self.surfaces]
+        """A mask of the whole of every surface that this mask lies on."""
+        return masks.labels_touching(self.surfaces, mask)
 
     def is_supported(self, mask: Array) -> bool:
         """Whether the mask comes down to a table or floor that is seen beside it."""
-        around = grown(mask, CRACK)
+        around = masks.dilated(mask, MAX_CRACK_PX)
         own_m = self.points_m[mask]
         for plane in self.planes:
             is_side_wall = abs(plane.normal[0]) > 0.5
@@ -75,24 +73,24 @@ class Foreground:
 
 
 def free_share(mask: Array, depth_m: Array, drop_m: float = 0.0) -> float:
-    """How much of the mask's outline has the depth drop away behind it, or become unknown."""
-    around = ring(mask)
+    """The share of the mask's outline behind which the depth drops away or is unknown."""
+    around = masks.outer_ring(mask)
     own_m = np.where(mask, depth_m, np.float32(0))
-    outline_m = cv2.dilate(own_m, NEIGHBOURS, iterations=3)[around]
+    outline_m = cv2.dilate(own_m, masks.KERNEL_3X3, iterations=3)[around]
     level = depth_m[around] < outline_m + np.maximum(noise_m(outline_m), drop_m)
     return float((~level).sum() / max(len(level), 1))
 
 
-def _closed(far_m: Array) -> Array:
-    """Each narrow gap takes the farther of the depths at its two sides."""
-    nearest_m = cv2.erode(far_m, NEIGHBOURS, iterations=CRACK // 2)
-    closed_m = cv2.dilate(nearest_m, NEIGHBOURS, iterations=CRACK // 2)
+def _close_cracks(far_m: Array) -> Array:
+    """Fills each narrow gap with the farther of the depths at its two sides."""
+    nearest_m = cv2.erode(far_m, masks.KERNEL_3X3, iterations=MAX_CRACK_PX // 2)
+    closed_m = cv2.dilate(nearest_m, masks.KERNEL_3X3, iterations=MAX_CRACK_PX // 2)
     return np.where(closed_m < 1e3, closed_m, np.float32(np.inf))  # OpenCV clips infinity
 
 
 def _rims(unknown: Array) -> Array:
-    """At each edge, the pixels that the camera is blind to and the first two that it sees."""
-    widest = round(BLIND_RIM * max(unknown.shape))
+    """A mask for each edge: the pixels that the camera is blind to, and the first two it sees."""
+    widest = round(MAX_BLIND_SHARE * max(unknown.shape))
     rims = []
     for turns in range(4):
         turned = np.rot90(unknown, turns)  # this edge is now the left one

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fewshot_detection_ros.core.boxes import Array, clip
+from fewshot_detection_ros.core.boxes import Array, centres, clip
 from fewshot_detection_ros.perception.camera import Camera, measured
 
-SAMPLES = 24  # along each side of a box, so that the cost does not grow with it
-LEAST_MEASURED = 0.1  # of a box's samples: fewer are more likely its surroundings, or noise
+SAMPLES_PER_SIDE = 24  # of a box, so that the cost does not grow with it
+MIN_MEASURED_SHARE = 0.1  # of a box's samples: fewer are more likely its surroundings, or noise
 
 
 def locate(
@@ -19,25 +19,25 @@ def locate(
     """
     camera = camera.resized(*image_size)
     centres_m, sizes_m = np.full((2, len(boxes_xyxy), 3), np.nan)
-    for row, box in enumerate(clip(boxes_xyxy, *image_size)):
+    for index, box in enumerate(clip(boxes_xyxy, *image_size)):
         sides = box[2:] - box[:2]
         if not (sides > 0).all():
             continue
         sides_at_one_metre = sides / (camera.fx, camera.fy)
         samples_m = _sample(depth_m, box / np.tile(image_size, 2))
-        if len(samples_m) < LEAST_MEASURED * SAMPLES**2:
+        if len(samples_m) < MIN_MEASURED_SHARE * SAMPLES_PER_SIDE**2:
             continue
         near_m, far_m = _extent_m(samples_m, sides_at_one_metre.mean())
         middle_m = (near_m + far_m) / 2
-        column, line = (box[:2] + box[2:]) / 2 - 0.5
-        centres_m[row] = camera.points_m(column, line, np.asarray(middle_m))
-        sizes_m[row] = *(sides_at_one_metre * middle_m), max(far_m - near_m, 0.01)
+        column, row = centres(box) - 0.5
+        centres_m[index] = camera.points_m(column, row, np.asarray(middle_m))
+        sizes_m[index] = *(sides_at_one_metre * middle_m), max(far_m - near_m, 0.01)
     return centres_m, sizes_m
 
 
 def _sample(depth_m: Array, box_shares: Array) -> Array:
-    """Sorted depths from a box given in shares of the picture, but for its rim: the background."""
-    steps = np.linspace(0.15, 0.85, SAMPLES)
+    """Sorted depths in a box given as shares of the picture, without its rim of background."""
+    steps = np.linspace(0.15, 0.85, SAMPLES_PER_SIDE)
     x1, y1, x2, y2 = box_shares * np.tile(depth_m.shape[::-1], 2)
     rows = (y1 + steps * (y2 - y1)).astype(int)
     columns = (x1 + steps * (x2 - x1)).astype(int)

@@ -1,4 +1,4 @@
-"""Tables, floors and walls in a depth map: the flat things that nobody is showing."""
+"""Finds the tables, floors and walls in a depth map, which nobody can be showing."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array
-from fewshot_detection_ros.perception.depth.masks import borders_touched, grown, largest_part
+from fewshot_detection_ros.perception.depth.masks import borders_touched, dilated, largest_component
 
-MOST_PLANES = 5
-TRIALS = 48
-VOTERS = 600
-LEAST_SHARE = 0.03  # of the picture
-AGREEMENT = 0.8  # the cosine between a plane's normal and its pixels' own
-WIDEST_OBJECT_M = 0.7  # anything wider or deeper is furniture
+MAX_PLANES = 5
+RANSAC_TRIALS = 48
+RANSAC_POINTS = 600
+MIN_PLANE_SHARE = 0.03  # of the picture
+MIN_NORMAL_COSINE = 0.8  # between a plane's normal and its pixels' own
+MAX_OBJECT_WIDTH_M = 0.7  # anything wider or deeper is furniture
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Plane:
 
 
 def noise_m(depth_m: Array) -> Array:
-    """How far a depth camera strays from a surface. Triangulation's error grows with depth²."""
+    """A depth camera's typical error at this depth. Triangulation's error grows with depth²."""
     return 0.008 + 0.008 * depth_m**2
 
 
@@ -38,23 +38,24 @@ def background_planes(points_m: Array) -> list[Plane]:
     """The supports and walls among (height, width, 3) points, which are NaN where unknown."""
     normals = _normals(points_m)
     tolerance_m = noise_m(points_m[..., 2])
-    free = ~np.isnan(normals[..., 0])
+    lacks_normal = np.isnan(normals[..., 0])
+    unassigned = ~lacks_normal
     random = np.random.default_rng(0)  # the same depth map always gives the same planes
     planes = []
-    for _ in range(MOST_PLANES):
-        candidates = np.flatnonzero(free)
-        if len(candidates) < LEAST_SHARE * free.size:
+    for _ in range(MAX_PLANES):
+        candidates = np.flatnonzero(unassigned)
+        if len(candidates) < MIN_PLANE_SHARE * unassigned.size:
             break
-        voters = random.choice(candidates, VOTERS)
-        normal, distance_m = _fit(points_m.reshape(-1, 3)[voters], normals.reshape(-1, 3)[voters])
-        level = np.abs(points_m @ normal + distance_m) < tolerance_m
-        surface = level & free & (normals @ normal > AGREEMENT)
-        free &= ~surface
+        sampled = np.unravel_index(random.choice(candidates, RANSAC_POINTS), unassigned.shape)
+        normal, distance_m = _fit_plane(points_m[sampled], normals[sampled])
+        on_plane = np.abs(points_m @ normal + distance_m) < tolerance_m
+        surface = on_plane & unassigned & (normals @ normal > MIN_NORMAL_COSINE)
+        unassigned &= ~surface
         if _is_background(surface, points_m, normal):
             # Normals are unknown or bent beside holes and edges. Elsewhere, what merely passes
             # through the plane's extension is kept.
-            rim = grown(surface, 4)
-            planes.append(Plane(normal, distance_m, level & (rim | np.isnan(normals[..., 0]))))
+            pixels = on_plane & (dilated(surface, 4) | lacks_normal)
+            planes.append(Plane(normal, distance_m, pixels))
     return planes
 
 
@@ -66,15 +67,15 @@ def _normals(points_m: Array) -> Array:
     return normals / np.maximum(lengths, 1e-12)[..., None]
 
 
-def _fit(points_m: Array, normals: Array) -> tuple[Array, float]:
+def _fit_plane(points_m: Array, normals: Array) -> tuple[Array, float]:
     """The plane that most of these random points lie on: RANSAC, then least squares."""
     tolerance_m = noise_m(points_m[:, 2])
 
     def agreeing(normal: Array, through_m: Array) -> Array:
         heights_m = normal @ points_m.T - (normal * through_m).sum(-1, keepdims=True)
-        return (np.abs(heights_m) < tolerance_m) & (normal @ normals.T > AGREEMENT)
+        return (np.abs(heights_m) < tolerance_m) & (normal @ normals.T > MIN_NORMAL_COSINE)
 
-    votes = agreeing(normals[:TRIALS], points_m[:TRIALS])
+    votes = agreeing(normals[:RANSAC_TRIALS], points_m[:RANSAC_TRIALS])
     best = votes.sum(axis=1).argmax()
     inliers = votes[best]
     normal = normals[best]
@@ -92,17 +93,17 @@ def _fit(points_m: Array, normals: Array) -> tuple[Array, float]:
 
 
 def _is_background(surface: Array, points_m: Array, normal: Array) -> bool:
-    """A card or a book is flat too, but it is small, and faces the camera or is wholly in view."""
-    if surface.mean() < LEAST_SHARE:
+    """Tells furniture from a card or book, which is small, and faces us or is wholly in view."""
+    if surface.mean() < MIN_PLANE_SHARE:
         return False
-    largest = largest_part(surface, gap=6)
-    if largest.mean() < LEAST_SHARE:
+    largest = largest_component(surface, gap=6)
+    if largest.mean() < MIN_PLANE_SHARE:
         return False
     low_m, high_m = np.percentile(points_m[largest][::4], (1, 99), axis=0)
     across_m, _, ahead_m = high_m - low_m  # a standing person is tall and flat, but no wall
-    if max(across_m, ahead_m) > WIDEST_OBJECT_M:
+    if max(across_m, ahead_m) > MAX_OBJECT_WIDTH_M:
         return True
-    edges = borders_touched(grown(largest, 3))
+    edges = borders_touched(dilated(largest, 3))
     if abs(normal[1]) > 0.65:  # a table or floor
         return edges >= 1
     if abs(normal[2]) < 0.75:  # a side wall, unlike a chest that is turned aside

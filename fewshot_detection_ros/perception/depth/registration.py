@@ -7,9 +7,9 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera, measured
 
-MOST_COLUMNS = 480  # a wider map is thinned first, which keeps a frame to a few milliseconds
+MAX_COLUMNS = 480  # a wider map is thinned first, which keeps a frame to a few milliseconds
 # The result is a little coarser than its source, so that no pixel falls between two points.
-COARSENESS = 0.8
+RESOLUTION_RATIO = 0.8
 
 
 def registered(depth_m: Array, own: Camera, other: Camera, other_from_own: Array) -> Array:
@@ -20,19 +20,19 @@ def registered(depth_m: Array, own: Camera, other: Camera, other_from_own: Array
     """
     height, width = depth_m.shape
     own = own.resized(width, height)
-    step = math.ceil(width / MOST_COLUMNS)
+    step = math.ceil(width / MAX_COLUMNS)
     thinned_m = measured(depth_m[::step, ::step])
     rows, columns = np.nonzero(~np.isnan(thinned_m))
     points_m = own.points_m(columns * step, rows * step, thinned_m[rows, columns])
     points_m = points_m @ other_from_own[:3, :3].T + other_from_own[:3, 3]
 
-    scale = min(COARSENESS * own.fx / step / other.fx, 1.0)
+    scale = min(RESOLUTION_RATIO * own.fx / step / other.fx, 1.0)
     view = other.resized(math.ceil(other.width * scale), math.ceil(other.height * scale))
-    return _nearest_surface(points_m[points_m[:, 2] > 0], view)
+    return _z_buffer(points_m[points_m[:, 2] > 0], view)
 
 
-def _nearest_surface(points_m: Array, view: Camera) -> Array:
-    """A z-buffer: of the (N, 3) points that fall on one pixel, the nearest hides the rest."""
+def _z_buffer(points_m: Array, view: Camera) -> Array:
+    """Projects (N, 3) points to a depth map. Of those on one pixel, the nearest hides the rest."""
     x, y, z = points_m.T
     columns = np.rint(view.fx * x / z + view.cx)
     rows = np.rint(view.fy * y / z + view.cy)

@@ -1,4 +1,4 @@
-"""How large the thing in a box is, and how far from flat, by depth."""
+"""Measures from depth how large the thing in a box is, and how far from flat."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,15 @@ from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth.maps import DepthMap
 
-STEPS = np.linspace(-0.1, 1.1, 25)  # samples along a box, in its sides, with a rim of two outside
+SAMPLE_POSITIONS = np.linspace(-0.1, 1.1, 25)  # in box sides; two at each end lie outside the box
 MIDDLE = np.s_[5:-5, 5:-5]
 RIMS = np.s_[:2, 5:-5], np.s_[-2:, 5:-5], np.s_[5:-5, :2], np.s_[5:-5, -2:]
-LEAST_MEASURED = 0.3  # of the middle's samples
-ONE_LAYER = 0.6  # of its diagonal: how deep a thing may be, and still have one distance
+MIN_MEASURED_SHARE = 0.3  # of the middle's samples
+MAX_DEPTH_SHARE = 0.6  # of its diagonal: how deep a thing may be and still have one distance
 
 
 class Size(NamedTuple):
-    """The box's diagonal lies between two bounds, since not all in a box is at one distance."""
+    """Bounds on a box's diagonal, since not all in a box is at one distance, and its flatness."""
 
     least_m: float = np.nan
     most_m: float = np.nan  # infinite if part of it may be hidden
@@ -25,17 +25,17 @@ class Size(NamedTuple):
 
 
 def size_of(box_xyxy: Array, depth: DepthMap, shape: tuple[int, ...]) -> Size:
-    """All NaN without a calibration, or without enough depth."""
+    """Measures one box. The result is all NaN without a calibration or enough depth."""
     if depth.camera is None:
         return Size()
     camera = depth.camera.resized(shape[1], shape[0])
-    points_m = _sampled(box_xyxy, depth.depth_m, camera)
+    points_m = _sample_points_m(box_xyxy, depth.depth_m, camera)
     distances_m = points_m[MIDDLE][..., 2]
-    if np.isfinite(distances_m).mean() < LEAST_MEASURED:
+    if np.isfinite(distances_m).mean() < MIN_MEASURED_SHARE:
         return Size()
     near_m, far_m = np.nanpercentile(distances_m, (10, 60))
     diagonal = float(np.hypot(*(box_xyxy[2:] - box_xyxy[:2]) / (camera.fx, camera.fy)))
-    layer_m = ONE_LAYER * diagonal * near_m
+    layer_m = MAX_DEPTH_SHARE * diagonal * near_m
     in_front = points_m[..., 2] < near_m - layer_m / 2
     is_cut = (box_xyxy[:2] < 2).any() or (box_xyxy[2:] > (shape[1] - 2, shape[0] - 2)).any()
     is_hidden = is_cut or any(in_front[rim].mean() > 0.3 for rim in RIMS)
@@ -43,8 +43,8 @@ def size_of(box_xyxy: Array, depth: DepthMap, shape: tuple[int, ...]) -> Size:
     return Size(
         diagonal * near_m,
         np.inf if is_hidden else diagonal * far_m,
-        _off_a_plane_m(own_m),
-        _off_a_plane_m(points_m[np.isfinite(points_m[..., 2])]),
+        _plane_deviation_m(own_m),
+        _plane_deviation_m(points_m[np.isfinite(points_m[..., 2])]),
     )
 
 
@@ -53,22 +53,22 @@ def taught_sizes_m(boxes_xyxy: Array, depth: DepthMap, shape: tuple[int, ...]) -
     sizes_m = np.full((len(boxes_xyxy), 2), np.nan)
     for row, box_xyxy in enumerate(boxes_xyxy):
         size = size_of(box_xyxy, depth, shape)
-        if size.most_m < (1 + ONE_LAYER / 2) * size.least_m:
+        if size.most_m < (1 + MAX_DEPTH_SHARE / 2) * size.least_m:
             sizes_m[row] = (size.least_m + size.most_m) / 2, size.relief_m
     return sizes_m
 
 
-def _sampled(box_xyxy: Array, depth_m: Array, camera: Camera) -> Array:
+def _sample_points_m(box_xyxy: Array, depth_m: Array, camera: Camera) -> Array:
     x1, y1, x2, y2 = box_xyxy
-    columns = (x1 + STEPS * (x2 - x1)).clip(0, camera.width - 1)
-    rows = (y1 + STEPS * (y2 - y1)).clip(0, camera.height - 1)
+    columns = (x1 + SAMPLE_POSITIONS * (x2 - x1)).clip(0, camera.width - 1)
+    rows = (y1 + SAMPLE_POSITIONS * (y2 - y1)).clip(0, camera.height - 1)
     across = depth_m.shape[1] / camera.width
     down = depth_m.shape[0] / camera.height
     samples_m = measured(depth_m[np.ix_((rows * down).astype(int), (columns * across).astype(int))])
     return camera.points_m(columns[None] - 0.5, rows[:, None] - 0.5, samples_m)
 
 
-def _off_a_plane_m(points_m: Array) -> float:
+def _plane_deviation_m(points_m: Array) -> float:
     if len(points_m) < 4:
         return np.nan
     spread_m = points_m - points_m.mean(axis=0)

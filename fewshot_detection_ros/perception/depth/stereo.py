@@ -9,9 +9,9 @@ from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
 
-MATCHING_WIDTH = 320  # the cost grows with the cube of this, and a box needs no more
-NEAREST_M = 0.2
-BLOCK = 5
+MATCHING_WIDTH_PX = 320  # the cost grows with the cube of this, and a box needs no more
+MIN_DEPTH_M = 0.2
+BLOCK_PX = 5
 SUBPIXELS = 16  # OpenCV counts disparity in sixteenths, and searches in multiples of 16 pixels
 
 
@@ -33,30 +33,30 @@ def stereo_depth_m(
     if not abs(offset_px) < camera.width / 2:
         raise FewshotError(f"the cameras' principal points are {offset_px} pixels apart")
 
-    columns = min(width, MATCHING_WIDTH)
-    size = columns, max(round(height * columns / width), BLOCK)
+    columns = min(width, MATCHING_WIDTH_PX)
+    size = columns, max(round(height * columns / width), BLOCK_PX)
     left, right = (
         cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
         for image in (left_rgb, right_rgb)
     )
     scale = columns / camera.width
-    at_one_metre = camera.fx * baseline_m * scale
+    disparity_at_1m = camera.fx * baseline_m * scale
     offset = offset_px * scale
-    span = min(at_one_metre / NEAREST_M, 0.4 * columns)
+    span = min(disparity_at_1m / MIN_DEPTH_M, 0.4 * columns)
     parallax = _disparity(left, right, math.floor(-offset), span) + offset
-    depth_m = at_one_metre / np.where(parallax > 0, parallax, np.nan)
+    depth_m = disparity_at_1m / np.where(parallax > 0, parallax, np.nan)
     return cv2.resize(depth_m, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def _disparity(left: Array, right: Array, lowest: int, span: float) -> Array:
-    """Pixels by which each point lies further left in `right`, from `lowest` to `lowest + span`."""
+def _disparity(left: Array, right: Array, min_disparity: int, span: float) -> Array:
+    """How much further left each point lies in `right`, searched over `span` pixels."""
     count = SUBPIXELS * math.ceil(span / SUBPIXELS)
     matcher = cv2.StereoSGBM.create(
-        minDisparity=lowest,
+        minDisparity=min_disparity,
         numDisparities=count,
-        blockSize=BLOCK,
-        P1=8 * BLOCK**2,
-        P2=32 * BLOCK**2,
+        blockSize=BLOCK_PX,
+        P1=8 * BLOCK_PX**2,
+        P2=32 * BLOCK_PX**2,
         disp12MaxDiff=1,
         uniquenessRatio=10,
         speckleWindowSize=100,
@@ -64,13 +64,10 @@ def _disparity(left: Array, right: Array, lowest: int, span: float) -> Array:
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )
     # The matcher skips columns whose whole range does not fit: a third of the picture, unpadded.
-    before = max(lowest + count, 0)
-    after = max(-lowest, 0) + BLOCK
-    padded = [
-        cv2.copyMakeBorder(image, 0, 0, before, after, cv2.BORDER_REPLICATE)
-        for image in (left, right)
-    ]
+    before = max(min_disparity + count, 0)
+    after = max(-min_disparity, 0) + BLOCK_PX
+    padded = [np.pad(image, ((0, 0), (before, after)), "edge") for image in (left, right)]
     disparity = matcher.compute(*padded)[:, before:-after].astype(np.float32) / SUBPIXELS
-    matched_column = np.arange(left.shape[1]) - disparity
-    seen = (disparity >= lowest) & (matched_column >= 0) & (matched_column < left.shape[1])
+    right_column = np.arange(left.shape[1]) - disparity
+    seen = (disparity >= min_disparity) & (right_column >= 0) & (right_column < left.shape[1])
     return np.where(seen, disparity, np.float32(np.nan))
