@@ -170,7 +170,7 @@ def test_a_crowd_moves_with_the_camera():
     tracker.update(tracker.advance(room[:, :640]), toys(*boxes))
     for shift in range(5, 65, 5):
         tracker.advance(room[:, shift : shift + 640])
-    assert len(boxes) > 3 * tracking.MOST_FOLLOWED
+    assert len(boxes) > 3 * tracking.MAX_FILTER_TRACKS
     assert are_on(tracker.detections().boxes_xyxy, *(boxes - (60, 0, 60, 0)))
 
 
@@ -198,7 +198,7 @@ def test_the_picture_may_change_size():
 
 
 def test_few_frames_are_kept_and_a_result_from_before_them_still_counts(monkeypatch):
-    monkeypatch.setattr(tracking, "HISTORY", 3)
+    monkeypatch.setattr(tracking, "HISTORY_FRAMES", 3)
     tracker = Tracker()
     for frame in range(10):
         tracker.advance(scene(at(100 + 4 * frame)))

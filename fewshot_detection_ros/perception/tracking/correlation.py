@@ -1,7 +1,7 @@
 """A correlation filter that finds one box again in the next picture.
 
 With X the spectra of the learnt patch's channels, Y that of a sharp peak and Z those of a new
-patch, ridge regression over every shift of the patch answers with
+patch, ridge regression over every shift of the patch responds with
 
     F⁻¹( Y · Σ conj(X) Z / (Σ |X|² + λ) )
 
@@ -15,7 +15,7 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.tracking.patches import (
     CELLS,
-    SHADES,
+    COLOUR_LEVELS,
     Patch,
     box_sides,
     cell_sides,
@@ -25,20 +25,21 @@ from fewshot_detection_ros.perception.tracking.patches import (
 RIDGE = 1.0  # λ, as a share of the mean power
 FILTER_RATE = 0.06  # slow, so that the box does not drift
 COLOUR_RATE = 0.1
-# A recent look, so that turning is not taken for vanishing; a settled one; and the first.
-LOOK_RATES = np.array([0.3, FILTER_RATE, 0], np.float32)
-FOREIGN = 0.1  # the weight of a cell whose colours are found only round the object
-ZOOM = 1.05
+# Three appearances are kept: recent, so that turning is not taken for vanishing; settled; first.
+APPEARANCE_RATES = np.array([0.3, FILTER_RATE, 0], np.float32)[:, None, None, None]
+BACKGROUND_WEIGHT = 0.1  # the weight of a cell whose colours are found only round the object
+SCALE_STEP = 1.05  # by which a box may grow or shrink at once
 
 _OFFSETS = np.abs(np.arange(CELLS, dtype=np.float32) - (CELLS - 1) / 2)
 _SHIFTS = np.fft.fftfreq(CELLS, 1 / CELLS)
-_PEAK = np.fft.rfft2(np.exp(-(_SHIFTS[:, None] ** 2 + _SHIFTS**2) / 2)).real.astype(np.float32)
+_TARGET = np.exp(-(_SHIFTS[:, None] ** 2 + _SHIFTS**2) / 2)  # the sharp peak
+_TARGET_SPECTRUM = np.fft.rfft2(_TARGET).real.astype(np.float32)
 _TAPER = np.cos(np.pi * _OFFSETS / CELLS) ** 0.5
 _SEARCH_WINDOW = np.outer(_TAPER, _TAPER)
 
 
 class CorrelationFilter:
-    """One object's appearance."""
+    """Learns one object's appearance, and searches for it near a given box."""
 
     def __init__(self, image_rgb: Array, box_xyxy: Array) -> None:
         half_cells = box_sides(box_xyxy) / cell_sides(box_xyxy) / 2
@@ -51,7 +52,7 @@ class CorrelationFilter:
 
         patch = Patch.around(image_rgb, box_xyxy)
         self._histograms = self._count_colours(patch)
-        self._looks = np.stack([patch.channels] * len(LOOK_RATES))
+        self._appearances = np.stack([patch.channels] * len(APPEARANCE_RATES))
         self._spectra = self._transform(patch, self._window)
         self._power = _power(self._spectra)
 
@@ -65,11 +66,12 @@ class CorrelationFilter:
     def resize(self, image_rgb: Array, patch: Patch) -> Patch:
         """The patch, or one a little larger or smaller if that fits better."""
         half = box_sides(patch.box_xyxy) / 2
-        boxes = (patch.box_xyxy + np.r_[-half, half] * (zoom - 1) for zoom in (ZOOM, 1 / ZOOM))
-        return max(patch, *(Patch.around(image_rgb, box) for box in boxes), key=self._fit)
+        margins = (np.r_[-half, half] * (scale - 1) for scale in (SCALE_STEP, 1 / SCALE_STEP))
+        resized = (Patch.around(image_rgb, patch.box_xyxy + margin) for margin in margins)
+        return max(patch, *resized, key=self._centred_response)
 
     def similarity(self, patch: Patch) -> float:
-        """About 0 for something unrelated, and 1 or more for the object as it was learnt.
+        """Scores a patch: about 0 if it is unrelated, and 1 or more for the object as learnt.
 
         Colours add only as far as they tell the object from its surroundings, so that for a
         monochrome camera the pattern decides.
@@ -83,14 +85,13 @@ class CorrelationFilter:
         self._power += FILTER_RATE * (_power(spectra) - self._power)
         if colours_too:
             self._histograms += COLOUR_RATE * (self._count_colours(patch) - self._histograms)
-        self._looks += LOOK_RATES[:, None, None, None] * (patch.channels - self._looks)
+        self._appearances += APPEARANCE_RATES * (patch.channels - self._appearances)
 
     def _correlation(self, patch: Patch) -> float:
-        """The patch's best correlation with one of the object's looks."""
-        weights = (self._window * self._ownership(patch)).ravel()
-        maps = np.concatenate([patch.channels[None], self._looks]).reshape(
-            -1, len(patch.channels), CELLS**2
-        )
+        """The patch's best correlation with one of the kept appearances."""
+        weights = (self._window * self._foreground_weights(patch)).ravel()
+        maps = np.concatenate([patch.channels[None], self._appearances])
+        maps = maps.reshape(-1, len(patch.channels), CELLS**2)
         # Any two textures share their channels' means, so those say nothing.
         means = maps @ weights / weights.sum()
         patterns = ((maps - means[..., None]) * weights).reshape(len(maps), -1)
@@ -99,30 +100,31 @@ class CorrelationFilter:
         return float((products[0, 1:] / lengths[1:]).max() / lengths[0])
 
     def _gain(self) -> Array:
-        return _PEAK / (self._power + RIDGE * self._power.mean() + 1e-9)
+        return _TARGET_SPECTRUM / (self._power + RIDGE * self._power.mean() + 1e-9)
 
-    def _fit(self, patch: Patch) -> float:
-        """The filter's answer for no shift, for a patch of unit strength."""
+    def _centred_response(self, patch: Patch) -> float:
+        """The filter's response at zero shift, normalised by the patch's strength."""
         spectra = self._transform(patch, self._window)
         gain = self._gain()
-        answer = (gain * (self._spectra.conj() * spectra).real).sum()
-        return answer / np.sqrt((gain * _power(spectra)).sum() + 1e-9)
+        response = (gain * (self._spectra.conj() * spectra).real).sum()
+        return response / np.sqrt((gain * _power(spectra)).sum() + 1e-9)
 
     def _transform(self, patch: Patch, window: Array) -> Array:
-        return np.fft.rfft2(patch.channels * (window * self._ownership(patch)))
+        return np.fft.rfft2(patch.channels * (window * self._foreground_weights(patch)))
 
     def _count_colours(self, patch: Patch) -> Array:
-        return np.stack([np.bincount(patch.colours.ravel(), z, SHADES**3) for z in self._zones])
+        colours = patch.colours.ravel()
+        return np.stack([np.bincount(colours, zone, COLOUR_LEVELS**3) for zone in self._zones])
 
-    def _ownership(self, patch: Patch) -> Array:
+    def _foreground_weights(self, patch: Patch) -> Array:
         """(CELLS, CELLS) weights, up to 1 where the colours are the object's alone."""
         own, other = self._histograms + 1e-4
-        shares = (FOREIGN + (1 - FOREIGN) * own / (own + other)).astype(np.float32)
-        return halved(shares[patch.colours])
+        shares = BACKGROUND_WEIGHT + (1 - BACKGROUND_WEIGHT) * own / (own + other)
+        return halved(shares.astype(np.float32)[patch.colours])
 
 
 def _fade(distances: Array, end: float) -> Array:
-    """1 in the middle, falling smoothly to 0 at `end`, but never quite 0, for the thinnest box."""
+    """A window that falls smoothly from 1 to nearly 0 at `end`. The floor is for thin boxes."""
     return (np.clip(1 - (distances / end) ** 2, 0, 1) + 1e-4).astype(np.float32)
 
 

@@ -5,56 +5,55 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, areas, centres, clip
 from fewshot_detection_ros.perception.tracking.correlation import CorrelationFilter
-from fewshot_detection_ros.perception.tracking.patches import halved
-from fewshot_detection_ros.perception.tracking.template import Template
+from fewshot_detection_ros.perception.tracking.patches import Template, halved
 
-SEEN = 0.4  # the least similarity of an object that was there a frame ago
-SEEN_AGAIN = 0.5  # of one that was hidden
-WHOLE = 1.0  # of one that nothing covers
-STILL = 2.0  # grey levels by which a box's thumbnail may change without anything having moved
-MOVING = 0.5  # pixels a frame
-RESIZE_EVERY = 2  # frames
-COASTING = 0.9  # the share of its speed that a hidden object is expected to keep each frame
+MIN_SIMILARITY = 0.4  # of an object that was in view a frame ago
+MIN_SIMILARITY_AFTER_HIDDEN = 0.5
+UNOCCLUDED_SIMILARITY = 1.0  # above this, nothing covers the object
+MAX_STILL_CHANGE = 2.0  # grey levels by which a still box's thumbnail may change
+MIN_MOVING_SPEED_PX = 0.5  # per frame
+RESIZE_EVERY_FRAMES = 2
+VELOCITY_DECAY = 0.9  # the share of its speed that a hidden object is taken to keep each frame
 
 
 class Track:
-    """Takes working copies of the frames, and keeps its box in their pixels.
+    """Follows one box through the frames' working copies, and keeps it in their pixels.
 
-    A track that is not `followed` by a filter costs far less, and is lost once its object turns.
+    Without `use_filter` it matches a template, which costs far less but loses a turning object.
     Size and colours are learnt only from a clear view, or the box would leave with what passes in
-    front. One that is `alone`, with no network to renew them, has to learn them all the time.
+    front. `always_adapt` learns them all the time, for when there is no network to renew them.
     """
 
     def __init__(
-        self, image_rgb: Array, box_xyxy: Array, followed: bool = True, alone: bool = False
+        self, image_rgb: Array, box_xyxy: Array, use_filter: bool = True, always_adapt: bool = False
     ) -> None:
-        self._alone = alone
+        self._always_adapt = always_adapt
         self.box_xyxy = box_xyxy
         self.frames_hidden = 0
         self.seen_s = 0.0  # when it was last in view, for whoever keeps the time
         self.similarity = 1.0
-        self.filter = CorrelationFilter(image_rgb, box_xyxy) if followed else None
-        self._template = None if followed else Template(image_rgb, box_xyxy)
+        self.filter = CorrelationFilter(image_rgb, box_xyxy) if use_filter else None
+        self._template = None if use_filter else Template(image_rgb, box_xyxy)
         self._size = image_rgb.shape[1::-1]
         self._velocity = np.zeros(2)
-        self._moves = 0
+        self._updates = 0
         self._thumbnail = _thumbnail(image_rgb, box_xyxy)
 
     @property
     def is_moving(self) -> bool:
-        return bool(np.abs(self._velocity).max() > MOVING)
+        return bool(np.abs(self._velocity).max() > MIN_MOVING_SPEED_PX)
 
     def advance(self, image_rgb: Array) -> None:
         size = image_rgb.shape[1::-1]
         if size != self._size:
             self.box_xyxy = self.box_xyxy * np.tile(np.divide(size, self._size), 2)
             self._size = size
-        if np.abs(_thumbnail(image_rgb, self.box_xyxy) - self._thumbnail).mean() < STILL:
+        if np.abs(_thumbnail(image_rgb, self.box_xyxy) - self._thumbnail).mean() < MAX_STILL_CHANGE:
             self.frames_hidden = 0
             self._velocity = np.zeros(2)
             return
         frames = self.frames_hidden + 1
-        coasted = self._velocity * (1 - COASTING**frames) / (1 - COASTING)
+        coasted = self._velocity * (1 - VELOCITY_DECAY**frames) / (1 - VELOCITY_DECAY)
         near_xyxy = self.box_xyxy + np.tile(coasted, 2)
         if (found_xyxy := self._find(image_rgb, near_xyxy)) is None:
             self.frames_hidden = frames
@@ -66,18 +65,19 @@ class Track:
         self._thumbnail = _thumbnail(image_rgb, found_xyxy)
 
     def _find(self, image_rgb: Array, near_xyxy: Array) -> Array | None:
-        if (look := self.filter) is None:
+        if self.filter is None:
             return self._template.find(image_rgb, near_xyxy) if self._template else None
-        patch = look.find(image_rgb, near_xyxy)
-        self.similarity = look.similarity(patch)
+        patch = self.filter.find(image_rgb, near_xyxy)
+        self.similarity = self.filter.similarity(patch)
         in_view = areas(clip(patch.box_xyxy, *self._size)) > 0.3 * areas(patch.box_xyxy)
-        if not in_view or self.similarity < (SEEN_AGAIN if self.frames_hidden else SEEN):
+        needed = MIN_SIMILARITY_AFTER_HIDDEN if self.frames_hidden else MIN_SIMILARITY
+        if not in_view or self.similarity < needed:
             return None
-        self._moves += 1
-        adapts = self._alone or self.similarity > WHOLE
-        if adapts and self._moves % RESIZE_EVERY == 0:
-            patch = look.resize(image_rgb, patch)
-        look.learn(patch, colours_too=adapts)
+        self._updates += 1
+        adapts = self._always_adapt or self.similarity > UNOCCLUDED_SIMILARITY
+        if adapts and self._updates % RESIZE_EVERY_FRAMES == 0:
+            patch = self.filter.resize(image_rgb, patch)
+        self.filter.learn(patch, colours_too=adapts)
         return patch.box_xyxy
 
 
@@ -86,5 +86,5 @@ def _thumbnail(image_rgb: Array, box_xyxy: Array) -> Array:
     x1, y1, x2, y2 = np.add(box_xyxy, (-2, -2, 2, 2)).clip(0).round().astype(int)
     crop = image_rgb[y1:y2, x1:x2]
     if not crop.size:
-        return np.full((12, 12, 3), np.nan, np.float32)  # like no other, itself included
+        return np.full((12, 12, 3), np.nan, np.float32)  # NaN matches nothing, not even itself
     return halved(halved(cv2.resize(crop, (48, 48)))).astype(np.float32)
