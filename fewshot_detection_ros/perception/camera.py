@@ -25,7 +25,7 @@ class Camera:
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2, width, height)
 
     def resized(self, width: int, height: int) -> "Camera":
-        """The same view with another number of pixels."""
+        """The same camera for a picture that is resized to `width` by `height`."""
         across = width / self.width
         down = height / self.height
         cx = (self.cx + 0.5) * across - 0.5
@@ -33,13 +33,13 @@ class Camera:
         return Camera(self.fx * across, self.fy * down, cx, cy, width, height)
 
     def points_m(self, columns: Array, rows: Array, depth_m: Array) -> Array:
-        """(..., 3) points seen at these pixels and depths, which broadcast together."""
+        """Back-projects pixels and their depths, which broadcast together, to (..., 3) points."""
         x = (columns - self.cx) / self.fx
         y = (rows - self.cy) / self.fy
         return np.stack([x * depth_m, y * depth_m, depth_m], axis=-1)
 
     def pixel(self, point_m: Array) -> Array:
-        """(column, row) of a point ahead of the camera."""
+        """Projects a point ahead of the camera to (column, row)."""
         return point_m[:2] / max(point_m[2], 1e-3) * (self.fx, self.fy) + (self.cx, self.cy)
 
 

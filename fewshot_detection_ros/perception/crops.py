@@ -1,18 +1,18 @@
-"""Crops: a second look at a box alone, in which its size and its surroundings play no part."""
+"""Crops a box out of its picture, so that its size and surroundings play no part in a feature."""
 
 import cv2
 import numpy as np
 
-from fewshot_detection_ros.core.boxes import Array
+from fewshot_detection_ros.core.boxes import Array, scaled_size
 
-SIDE = 112  # pixels
-GREY = 120
+SIDE = 112  # of a crop, in pixels
+GREY = 120  # the level that pads a crop
 
 BoxedPicture = tuple[Array, Array]  # an RGB picture, and one box in it
 
 
 def crop(image_rgb: Array, box_xyxy: Array) -> BoxedPicture:
-    """The box in its own shape, in the middle of a grey square."""
+    """Scales the box's pixels into the middle of a grey square, keeping their aspect ratio."""
     last = np.array(image_rgb.shape[1::-1]) - 1
     x1, y1 = first = np.clip(np.round(box_xyxy[:2]), 0, last).astype(int)
     x2, y2 = np.clip(np.round(box_xyxy[2:]), first + 1, last + 1).astype(int)
@@ -24,8 +24,8 @@ def crop(image_rgb: Array, box_xyxy: Array) -> BoxedPicture:
 
 
 def centred(image_rgb: Array, scale: float, side: int) -> tuple[Array, tuple[int, int, int, int]]:
-    """The picture at that scale, and its corners in the middle of a square."""
-    height, width = (max(round(length * scale), 1) for length in image_rgb.shape[:2])
+    """Resizes the picture, and gives the box that it would fill in the middle of a square."""
+    width, height = scaled_size(image_rgb.shape, scale)
     interpolation = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     left = (side - width) // 2
     top = (side - height) // 2

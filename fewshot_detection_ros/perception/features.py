@@ -44,13 +44,13 @@ class Layout:
         return torch.nn.functional.normalize(features[:, self.span(self.blocks[-1])])
 
     def per_channel(self, values: Tensor) -> Tensor:
-        """(..., blocks) to (..., channels)."""
+        """Repeats each block's value for its channels: (..., blocks) to (..., channels)."""
         widths = torch.tensor([block.channels for block in self.blocks])
         return values.repeat_interleave(widths, dim=-1)
 
 
 def pack(features: Tensor) -> Tensor:
-    """Unit vectors at a byte a channel. Square roots give the many small channels finer steps."""
+    """Quantises unit vectors to int8. Square roots give the many small channels finer steps."""
     peaks = features.abs().amax(dim=-1, keepdim=True).clamp(min=1e-12)
     return (features.sign() * (features.abs() / peaks).sqrt() * 127).round().to("cpu", torch.int8)
 

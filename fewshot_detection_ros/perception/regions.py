@@ -10,7 +10,7 @@ from torch import Tensor
 from fewshot_detection_ros.core.tensors import Rows
 from fewshot_detection_ros.perception.features import pack, unpack
 
-SCENE_REGIONS = 50
+SCENE_REGIONS = 50  # the most object-like, whose mean feature describes the picture
 
 
 class Kinds(NamedTuple):
@@ -39,17 +39,12 @@ class Regions(Rows):
         return torch.nn.functional.normalize(self.features[:SCENE_REGIONS].mean(dim=0), dim=0)
 
     def to_bytes(self) -> bytes:
-        return save(
-            {
-                "boxes_xyxy": self.boxes_xyxy.cpu().contiguous(),
-                "objectness": self.objectness.cpu().contiguous(),
-                "features": pack(self.features),
-            }
-        )
+        packed = replace(self, features=pack(self.features))
+        return save({name: column.cpu().contiguous() for name, column in vars(packed).items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Regions":
-        """With the features still packed, so that only the rows in use need be `unpacked`."""
+        """Leaves the features packed, so that only the rows in use need be `unpacked`."""
         return cls(**load(data))
 
     def unpacked(self) -> "Regions":

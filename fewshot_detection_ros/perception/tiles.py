@@ -1,4 +1,4 @@
-"""Tiles: overlapping parts of a large picture, in which small objects have a size to be seen."""
+"""Splits a large picture into overlapping tiles, in which small objects can be found."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,9 +13,9 @@ from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions
 
 SMALL = 1 / 16  # of the picture's side: a cell and a half, and the region network has a box a cell
-TILE = 768  # pixels, as the region network takes them; a smaller tile would show it nothing new
+TILE_PX = 768  # the region network's input size; a smaller tile would show it nothing new
 TILE_OVERLAP = 0.15
-MOST_TILES_ALONG = 3
+MAX_TILES_PER_SIDE = 3
 
 
 def relative_sizes(boxes_xyxy: Array, shape: tuple[int, ...]) -> Array:
@@ -25,14 +25,14 @@ def relative_sizes(boxes_xyxy: Array, shape: tuple[int, ...]) -> Array:
 
 def tiles(shape: tuple[int, ...]) -> Array:
     """(T, 4) overlapping tiles that cover a large picture. A small one has none."""
-    if max(shape[:2]) < 1.5 * TILE:
+    if max(shape[:2]) < 1.5 * TILE_PX:
         return np.zeros((0, 4), int)
     rows, columns = (_spans(length) for length in shape[:2])
     return np.array([(x1, y1, x2, y2) for (y1, y2), (x1, x2) in product(rows, columns)])
 
 
 def _spans(length: int) -> list[tuple[int, int]]:
-    count = min(ceil(length / TILE), MOST_TILES_ALONG)
+    count = min(ceil(length / TILE_PX), MAX_TILES_PER_SIDE)
     side = round(length / (count - (count - 1) * TILE_OVERLAP))
     return [(start, start + side) for start in np.linspace(0, length - side, count).astype(int)]
 
@@ -46,9 +46,9 @@ def with_tiles(
 
 
 def _in_tile(image_rgb: Array, tile_xyxy: Array, networks: Describer) -> Regions:
-    """Without those that the tile cuts short: a neighbour or the whole picture has them entire."""
-    (x1, y1, x2, y2) = tile_xyxy
-    (height, width) = image_rgb.shape[:2]
+    """A tile's small regions, but for those it cuts: another tile or the picture has them whole."""
+    x1, y1, x2, y2 = tile_xyxy
+    height, width = image_rgb.shape[:2]
     regions = moved(networks(image_rgb[y1:y2, x1:x2]), x1, y1)
     boxes_xyxy = regions.boxes_xyxy.cpu().numpy()
     inner_edges = tile_xyxy != (0, 0, width, height)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from fewshot_detection_ros.core.boxes import share_inside
 from fewshot_detection_ros.perception.crops import GREY, SIDE, crop
-from fewshot_detection_ros.perception.tiles import MOST_TILES_ALONG, SMALL, tiles
+from fewshot_detection_ros.perception.tiles import MAX_TILES_PER_SIDE, SMALL, tiles
 
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 shares = st.floats(0, 1)
@@ -17,7 +17,7 @@ def test_a_small_object_lies_whole_in_some_tile(width, aspect, x, y):
     side = SMALL * size.prod() ** 0.5 / 2
     corner = (size - side) * (x, y)
     tiles_xyxy = tiles((size[1], size[0], 3))
-    assert len(tiles_xyxy) <= MOST_TILES_ALONG**2
+    assert len(tiles_xyxy) <= MAX_TILES_PER_SIDE**2
     assert (tiles_xyxy >= 0).all()
     assert (tiles_xyxy[:, 2:] <= size).all()
     assert share_inside(np.r_[corner, corner + side][None], tiles_xyxy).max() > 0.999

@@ -1,4 +1,4 @@
-"""`ReadAhead`: for pictures that are all at hand, and a device that gains by batches."""
+"""`ReadAhead`: batches pictures that are all at hand, for a device that is faster that way."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
@@ -15,20 +15,20 @@ from fewshot_detection_ros.perception.regions import Regions
 T = TypeVar("T")
 
 
-def batches(items: Iterable[T], picture_of: Callable[[T], Array], most: int) -> Iterator[list[T]]:
-    """Runs of pictures of one size."""
+def batches(items: Iterable[T], picture_of: Callable[[T], Array], size: int) -> Iterator[list[T]]:
+    """Groups the items into batches of up to `size` consecutive pictures of one shape."""
     for _, of_one_size in groupby(items, lambda item: picture_of(item).shape):
-        while batch := list(islice(of_one_size, most)):
+        while batch := list(islice(of_one_size, size)):
             yield batch
 
 
 class ReadAhead:
-    """The networks, with the regions of the picture that `over` has just given known already."""
+    """Stands in for the networks, and already has the regions of what `over` last yielded."""
 
     def __init__(self, networks: Networks) -> None:
-        self.seconds = 0.0  # spent on those
+        self.seconds = 0.0  # spent in the networks on those batches
         self._networks = networks
-        self._present: tuple[Array, Regions] | None = None
+        self._current: tuple[Array, Regions] | None = None
 
     def over(self, items: Iterable[T], picture_of: Callable[[T], Array]) -> Iterator[T]:
         for batch in batches(items, picture_of, self._networks.batch):
@@ -37,12 +37,12 @@ class ReadAhead:
             described = self._networks.describe(images_rgb)
             self.seconds += perf_counter() - began
             for item, image_rgb, regions in zip(batch, images_rgb, described, strict=True):
-                self._present = image_rgb, regions
+                self._current = image_rgb, regions
                 yield item
 
     def __call__(self, image_rgb: Array) -> Regions:
-        if self._present and self._present[0] is image_rgb:
-            return self._present[1]
+        if self._current and self._current[0] is image_rgb:
+            return self._current[1]
         return self._networks(image_rgb)
 
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor:

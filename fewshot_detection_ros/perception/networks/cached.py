@@ -1,4 +1,4 @@
-"""`CachedNetworks`: for work that looks at the same pictures many times, as calibrating does."""
+"""`CachedNetworks`: a disk cache for work that revisits the same pictures, as calibrating does."""
 
 import hashlib
 from collections.abc import Sequence

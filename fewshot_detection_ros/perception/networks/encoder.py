@@ -1,16 +1,20 @@
-"""The stack of transformer blocks in which both networks spend nearly all their time."""
+"""Both networks' frozen layers, and the transformer encoder that takes nearly all their time."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from fewshot_detection_ros.core.tensors import dots
+
+M = TypeVar("M", bound=nn.Module)
 Layer = tuple[Tensor, Tensor]  # weight and bias
 Encoder = Callable[[Tensor], Tensor]  # float32 (batch, tokens, width), in and out
 
-QUICK = 1.702  # quick GELU is x · sigmoid(QUICK · x)
+QUICK_GELU_GAIN = 1.702  # quick GELU is x · sigmoid(kx), and this is k
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,12 @@ def stacked(*layers: Layer) -> Layer:
 
 
 def balanced(norm: Layer, layer: Layer) -> tuple[Tensor, Layer]:
-    """A gain and a layer that do the work of `norm` and `layer`, and round better to 8 bits.
+    """Folds `norm` into a gain and a layer that compute the same, and quantise better to 8 bits.
 
     The gain is shared out between the two, so that neither has a channel that swamps the rest.
     """
-    (gain, shift) = norm
-    (weight, bias) = layer
+    gain, shift = norm
+    weight, bias = layer
     balance = (weight.norm(dim=0).clamp(min=1e-6) / gain.abs().clamp(min=1e-3)).sqrt()
     return gain * balance, (weight / balance, bias + weight @ shift)
 
@@ -71,9 +75,8 @@ class TorchEncoder:
     def __call__(self, x: Tensor) -> Tensor:
         for block in self._blocks:
             qkv = functional.linear(self._norm(x, block.norm1), *block.qkv)
-            query, key, value = qkv.unflatten(2, (3, self._architecture.heads, -1)).permute(
-                2, 0, 3, 1, 4
-            )
+            by_head = qkv.unflatten(2, (3, self._architecture.heads, -1))
+            query, key, value = by_head.permute(2, 0, 3, 1, 4)
             attended = functional.scaled_dot_product_attention(query, key, value)
             x = x + functional.linear(attended.transpose(1, 2).flatten(2), *block.out)
             hidden = functional.linear(self._norm(x, block.norm2), *block.up)
@@ -81,15 +84,37 @@ class TorchEncoder:
         return x
 
     def _norm(self, x: Tensor, norm: Layer) -> Tensor:
-        return layer_norm(x, norm, self._architecture.epsilon).to(self._dtype)
+        normed = functional.layer_norm(x, x.shape[-1:], *norm, eps=self._architecture.epsilon)
+        return normed.to(self._dtype)
 
 
 def _for_silu(block: Block) -> Block:
-    """Quick GELU is SiLU(kx) / k, which is one kernel and not three once k is in the weights."""
-    (up, up_bias) = block.up
-    (down, down_bias) = block.down
-    return replace(block, up=(QUICK * up, QUICK * up_bias), down=(down / QUICK, down_bias))
+    """Rescales a block to use SiLU: quick GELU is SiLU(kx) / k, and SiLU is one kernel, not 3."""
+    up, up_bias = block.up
+    down, down_bias = block.down
+    k = QUICK_GELU_GAIN
+    return replace(block, up=(k * up, k * up_bias), down=(down / k, down_bias))
 
 
-def layer_norm(x: Tensor, norm: Layer, epsilon: float) -> Tensor:
-    return functional.layer_norm(x, x.shape[-1:], *norm, eps=epsilon)
+class _Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return dots(inputs, self.weight, self.bias)
+
+
+def linear(layer: Layer) -> nn.Linear:
+    outputs, inputs = layer[0].shape
+    return _with_weights(_Linear(inputs, outputs, device="meta"), layer)
+
+
+def layer_norm(layer: Layer, epsilon: float) -> nn.LayerNorm:
+    return _with_weights(nn.LayerNorm(len(layer[0]), epsilon, device="meta"), layer)
+
+
+def patch_convolution(layer: Layer) -> nn.Conv2d:
+    outputs, inputs, side, _ = layer[0].shape
+    return _with_weights(nn.Conv2d(inputs, outputs, side, stride=side, device="meta"), layer)
+
+
+def _with_weights(module: M, layer: Layer) -> M:
+    module.weight, module.bias = (nn.Parameter(tensor, requires_grad=False) for tensor in layer)
+    return module

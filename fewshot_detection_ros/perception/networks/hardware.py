@@ -9,18 +9,17 @@ import torch
 from fewshot_detection_ros.core.errors import first_line, is_out_of_memory
 
 CPUINFO = Path("/proc/cpuinfo")
-
 DRIVER_FILES = ("/dev/nvidia0", "/proc/driver/nvidia/gpus", "/etc/nv_tegra_release")
 
 
 def x86_flags() -> set[str]:
-    """Its instruction sets, by Linux's names. There are none on ARM, or on another system."""
+    """The processor's instruction sets, by Linux's names. Empty on ARM or another system."""
     listed = CPUINFO.exists() and re.search(r"^flags\s*:(.*)", CPUINFO.read_text(), re.MULTILINE)
     return set(listed[1].split()) if listed else set()
 
 
 def gpu_fault() -> str:
-    """Empty if the GPU works, if there is none, or if the user has hidden it."""
+    """Why torch cannot use the GPU. Empty if it can, if there is none, or if the user hid it."""
     if torch.cuda.is_available():
         try:
             (torch.ones(1, device="cuda") + 1).item()  # a build may lack kernels for this GPU

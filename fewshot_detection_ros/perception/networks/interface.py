@@ -26,7 +26,7 @@ class RegionNetwork(nn.Module):
     blocks: tuple[FeatureBlock, ...]
 
     def forward(self, pixels: Tensor, count: int) -> Proposals:
-        """At most `count` regions in each of (B, 3, H, W) RGB pictures in [0, 1]."""
+        """Proposes at most `count` regions in each of (B, 3, H, W) RGB pictures in [0, 1]."""
         raise NotImplementedError
 
     def kinds(self, features: Tensor) -> Kinds:
@@ -42,20 +42,20 @@ class DetailNetwork(nn.Module):
     crop_channels: int
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """A map of each picture, in whatever form `pooled` takes."""
+        """Computes a feature map of each picture, in whatever form `pooled` takes."""
         raise NotImplementedError
 
     def pooled(self, maps: Tensor, boxes_xyxy: Tensor) -> Tensor:
-        """(B, N, channels) its blocks for (B, N, 4) boxes, given as shares of their pictures."""
+        """Pools (B, N, channels) features for (B, N, 4) boxes, given as shares of a picture."""
         raise NotImplementedError
 
     def crops(self, pixels: Tensor, boxes_xyxy: Tensor) -> Tensor:
-        """(B, crop_channels) for small squares, each blank outside its one of (B, 4) boxes."""
+        """(B, crop_channels) features of small squares, each blank outside its box of (B, 4)."""
         raise NotImplementedError
 
 
 class Describer(Protocol):
-    """`Networks`, as detection uses them."""
+    """The part of `Networks` that detection uses."""
 
     def __call__(self, image_rgb: Array) -> Regions: ...
     def describe_crops(self, boxed: Sequence[BoxedPicture]) -> Tensor: ...

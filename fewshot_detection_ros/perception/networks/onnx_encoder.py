@@ -18,11 +18,11 @@ from fewshot_detection_ros.perception.networks.encoder import Architecture, Bloc
 from fewshot_detection_ros.perception.networks.hardware import x86_flags
 
 GRAPH_VERSION = 1
-FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "QuickGelu", "Gelu"}
+MICROSOFT_OPERATORS = {"DynamicQuantizeMatMul", "MultiHeadAttention", "QuickGelu", "Gelu"}
 
 
 def weight_bits() -> int:
-    """Without VNNI, x86 sums pairs of products in 16 bits, which 8-bit weights can saturate."""
+    """8, or 7 on x86 without VNNI, whose 16-bit sums of two products 8 bits could saturate."""
     exact = x86_flags() & {"avx512_vnni", "avx_vnni"}
     return 8 if exact or platform.machine() in ("aarch64", "arm64") else 7
 
@@ -31,7 +31,7 @@ class OnnxEncoder:
     def __init__(self, architecture: Architecture) -> None:
         bits = weight_bits()
         name = f"{architecture.identity}-v{GRAPH_VERSION}-{bits}bit.onnx"
-        path = prepared(name, _Graph(architecture, bits).serialized)
+        path = prepared(name, _GraphBuilder(architecture, bits).serialized)
         onnxruntime.disable_telemetry_events()  # for a program that imported it before us
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
@@ -43,10 +43,10 @@ class OnnxEncoder:
         return torch.from_numpy(self._session.run(None, {"tokens": x.contiguous().numpy()})[0])
 
 
-class _Graph:
+class _GraphBuilder:
     def __init__(self, architecture: Architecture, bits: int) -> None:
         self.architecture = architecture
-        self.peak = 2 ** (bits - 1) - 1
+        self.max_weight = 2 ** (bits - 1) - 1
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -55,13 +55,12 @@ class _Graph:
         for block in self.architecture.read_blocks():
             x = self.block(x, block)
         shape: list[str | int] = ["batch", "count", self.architecture.width]
-        ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n in ("tokens", x)]
-        graph = helper.make_graph(self.nodes, "encoder", ends[0], ends[1], self.constants)
+        tokens_in = helper.make_tensor_value_info("tokens", TensorProto.FLOAT, shape)
+        tokens_out = helper.make_tensor_value_info(x, TensorProto.FLOAT, shape)
+        graph = helper.make_graph(self.nodes, "encoder", [tokens_in], [tokens_out], self.constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        data: bytes = helper.make_model(
-            graph, opset_imports=opsets, ir_version=8
-        ).SerializeToString()
-        return data
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
+        return bytes(model.SerializeToString())
 
     def block(self, x: str, block: Block) -> str:
         qkv = self.normed_linear(x, block.norm1, block.qkv)
@@ -80,7 +79,7 @@ class _Graph:
 
     def linear(self, x: str, layer: Layer) -> str:
         weight, bias = layer
-        steps = weight.abs().amax(dim=1).clamp(min=1e-12) / self.peak
+        steps = weight.abs().amax(dim=1).clamp(min=1e-12) / self.max_weight
         integers = (weight / steps[:, None]).round().to(torch.int8).T
         peaks = self.op("ReduceMax", self.op("Abs", x), axes=[-1])
         peaks = self.op("Max", peaks, torch.tensor([1e-6]))
@@ -90,7 +89,7 @@ class _Graph:
     def op(self, kind: str, *inputs: str | Tensor, **attributes: Any) -> str:
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
         output = f"value{len(self.nodes)}"
-        domain = "com.microsoft" if kind in FUSED else ""
+        domain = "com.microsoft" if kind in MICROSOFT_OPERATORS else ""
         self.nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return output
 

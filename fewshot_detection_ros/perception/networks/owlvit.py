@@ -10,15 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewshot_detection_ros.perception.features import FeatureBlock
+from fewshot_detection_ros.perception.networks import encoder
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
-from fewshot_detection_ros.perception.networks.encoder import (
-    Architecture,
-    Block,
-    Layer,
-    stacked,
-)
+from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer, stacked
 from fewshot_detection_ros.perception.networks.interface import Proposals, RegionNetwork
-from fewshot_detection_ros.perception.networks.layers import linear, norm
 from fewshot_detection_ros.perception.networks.runtime import Runtime
 from fewshot_detection_ros.perception.networks.words import GENERIC_WORDS, KIND_WORDS, embed
 from fewshot_detection_ros.perception.regions import Kinds
@@ -40,7 +35,7 @@ DEFAULT_CONFIG = {  # transformers 4 leaves these out of the checkpoints that it
 
 
 class OwlVit(RegionNetwork):
-    _summary: Tensor
+    _class_token: Tensor
     _positions: Tensor
     _box_bias: Tensor
     _words: Tensor
@@ -52,51 +47,51 @@ class OwlVit(RegionNetwork):
         self.identity = checkpoint.identity
         channels = len(checkpoint["class_head.dense0.bias"])
         self.blocks = (FeatureBlock(name="kind", channels=channels, initial_weight=2.0),)
-        self._side = config["image_size"]
-        self._patch = config["patch_size"]
+        self._side_px = config["image_size"]
+        self._patch_px = config["patch_size"]
         epsilon = config["layer_norm_eps"]
         embeddings = f"{VISION}.embeddings"
 
-        self._patches = linear(_patch_layer(checkpoint[f"{embeddings}.patch_embedding.weight"]))
-        self._before = norm(layer(f"{VISION}.pre_layernorm"), epsilon)
-        self._after = norm(layer(f"{VISION}.post_layernorm"), epsilon)
-        self._merged = norm(layer("layer_norm"), epsilon)
-        self._embedding = linear(layer("class_head.dense0"))
+        convolution = checkpoint[f"{embeddings}.patch_embedding.weight"]
+        self._patch_embedding = encoder.linear(_patch_layer(convolution))
+        self._input_norm = encoder.layer_norm(layer(f"{VISION}.pre_layernorm"), epsilon)
+        self._final_norm = encoder.layer_norm(layer(f"{VISION}.post_layernorm"), epsilon)
+        self._merge_norm = encoder.layer_norm(layer("layer_norm"), epsilon)
+        self._class_head = encoder.linear(layer("class_head.dense0"))
         shift_scale = stacked(layer("class_head.logit_shift"), layer("class_head.logit_scale"))
-        self._shift_scale = linear(shift_scale)
-        first, second, last = (linear(layer(f"box_head.dense{index}")) for index in range(3))
+        self._shift_scale = encoder.linear(shift_scale)
+        first, second, last = (encoder.linear(layer(f"box_head.dense{i}")) for i in range(3))
         self._box_head = nn.Sequential(first, nn.GELU(), second, nn.GELU(), last)
-        self.register_buffer("_summary", checkpoint[f"{embeddings}.class_embedding"][None])
+        self.register_buffer("_class_token", checkpoint[f"{embeddings}.class_embedding"][None])
         self.register_buffer("_positions", checkpoint[f"{embeddings}.position_embedding.weight"])
-        self.register_buffer("_box_bias", _box_bias(self._side // self._patch))
+        self.register_buffer("_box_bias", _box_bias(self._side_px // self._patch_px))
         self.register_buffer("_words", embed(tuple(chain(*WORD_GROUPS)), checkpoint))
         self.to(runtime.device)
-        self._encoder = runtime.encoder(
-            Architecture(
-                checkpoint.identity,
-                config["hidden_size"],
-                config["intermediate_size"],
-                config["num_attention_heads"],
-                epsilon,
-                config["hidden_act"] == "quick_gelu",
-                lambda: _blocks(checkpoint, config["num_hidden_layers"]),
-            )
+        architecture = Architecture(
+            identity=checkpoint.identity,
+            width=config["hidden_size"],
+            hidden=config["intermediate_size"],
+            heads=config["num_attention_heads"],
+            epsilon=epsilon,
+            quick_gelu=config["hidden_act"] == "quick_gelu",
+            read_blocks=lambda: _read_blocks(checkpoint, config["num_hidden_layers"]),
         )
+        self._encoder = runtime.encoder(architecture)
 
     def forward(self, pixels: Tensor, count: int) -> Proposals:
-        tokens = self._after(self._encoder(self._embed(pixels)))
-        tokens = self._merged(tokens[:, 1:] * tokens[:, :1])
-        embeddings = functional.normalize(self._embedding(tokens), dim=2)
+        tokens = self._final_norm(self._encoder(self._embed(pixels)))
+        tokens = self._merge_norm(tokens[:, 1:] * tokens[:, :1])
+        embeddings = functional.normalize(self._class_head(tokens), dim=2)
         shift, scale = self._shift_scale(tokens).split(1, dim=2)
         cosines = embeddings @ self._words[: len(GENERIC_WORDS)].T
         logits = (cosines + shift) * (functional.elu(scale) + 1)
         objectness, best = logits.logsumexp(dim=2).topk(min(count, tokens.shape[1]))
 
-        each = torch.arange(len(best), device=best.device)[:, None]
-        boxes_cxcywh = (self._box_head(tokens[each, best]) + self._box_bias[best]).sigmoid()
+        picture = torch.arange(len(best), device=best.device)[:, None]
+        boxes_cxcywh = (self._box_head(tokens[picture, best]) + self._box_bias[best]).sigmoid()
         centres, sizes = boxes_cxcywh.split(2, dim=2)
         boxes_xyxy = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=2).clamp(0, 1)
-        return Proposals(boxes_xyxy, embeddings[each, best], objectness)
+        return Proposals(boxes_xyxy, embeddings[picture, best], objectness)
 
     def kinds(self, features: Tensor) -> Kinds:
         embeddings = functional.normalize(features.to(self._words.device))
@@ -105,17 +100,17 @@ class OwlVit(RegionNetwork):
         return Kinds(**dict(zip(KIND_WORDS, cosines, strict=True)))
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        cells = self._side // self._patch
-        square = _square(pixels, self._side).clamp_(0, 1)
-        patches = square.reshape(-1, cells, self._patch, cells, 3 * self._patch).transpose(2, 3)
-        tokens = self._patches(patches.flatten(3).flatten(1, 2))
-        tokens = torch.cat([self._summary.expand(len(tokens), 1, -1), tokens], dim=1)
-        embedded: Tensor = self._before(tokens + self._positions)
+        cells = self._side_px // self._patch_px
+        square = _square(pixels, self._side_px).clamp_(0, 1)
+        grid = square.reshape(-1, cells, self._patch_px, cells, 3 * self._patch_px)
+        tokens = self._patch_embedding(grid.transpose(2, 3).flatten(3).flatten(1, 2))
+        tokens = torch.cat([self._class_token.expand(len(tokens), 1, -1), tokens], dim=1)
+        embedded: Tensor = self._input_norm(tokens + self._positions)
         return embedded
 
 
 def _square(pixels: Tensor, side: int) -> Tensor:
-    """(B, 3, H, W) to (B, side, side, 3), in floats: rounding to bytes moves the features."""
+    """Resizes (B, 3, H, W) to (B, side, side, 3), in floats: bytes would shift the features."""
     size = (side, side)
     shrinking = max(pixels.shape[2:]) > side
     if pixels.is_cpu and not shrinking:  # the same values as torch's, in a tenth of the time
@@ -127,7 +122,7 @@ def _square(pixels: Tensor, side: int) -> Tensor:
 
 
 def _patch_layer(convolution: Tensor) -> Layer:
-    """The same, for a flattened (rows, columns, 3) patch whose colours are not standardised."""
+    """The convolution as a linear layer on flat, unstandardised (rows, columns, 3) patches."""
     weight = convolution.permute(0, 2, 3, 1) / convolution.new_tensor(STD_RGB)
     return weight.flatten(1), -(weight * convolution.new_tensor(MEAN_RGB)).sum(dim=(1, 2, 3))
 
@@ -140,7 +135,7 @@ def _box_bias(side: int) -> Tensor:
     return torch.log(anchors + 1e-4) - torch.log1p(1e-4 - anchors)
 
 
-def _blocks(checkpoint: Checkpoint, depth: int) -> Iterator[Block]:
+def _read_blocks(checkpoint: Checkpoint, depth: int) -> Iterator[Block]:
     for prefix in (f"{VISION}.encoder.layers.{index}" for index in range(depth)):
         yield Block(
             norm1=checkpoint.layer(f"{prefix}.layer_norm1"),

@@ -12,19 +12,19 @@ from fewshot_detection_ros.perception.networks.hardware import gpu_fault
 from fewshot_detection_ros.perception.networks.x86 import X86Encoder
 from fewshot_detection_ros.perception.networks.x86.library import libraries
 
-OFFERED = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest first
+PRECISIONS = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest first
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
     precision: str
-    kernels: str = ""  # which of our own, if any
+    kernels: str = ""  # the build of our x86 kernels that is used, if any
 
     @classmethod
     def choose(cls, settings: NetworkSettings) -> "Runtime":
         device = choose_device(settings.device)
-        offered = OFFERED[device.type]
+        offered = PRECISIONS[device.type]
         precision = offered[0] if settings.precision == "auto" else settings.precision
         if precision not in offered:
             raise FewshotError(f"precision on {device} is {' or '.join(offered)}, not {precision}")

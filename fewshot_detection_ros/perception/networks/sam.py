@@ -18,20 +18,21 @@ from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.dinov2 import MEAN_RGB, STD_RGB
 
 OBJECT_PX = 48  # across a typical object, as the network sees it
-SMALLEST_PX = 256  # the side of a square with as many pixels
-LARGEST_PX = 448
-STEP_PX = 32
-MARGIN = 0.6  # of the largest box, round them all
-TIGHTER = 0.03  # of a box, on each side: given a loose one, it fills it with the background
-OVERHANG = 0.1  # of a box, by which its mask may stick out
-AT_ONCE = 32  # boxes
+# The network's input has as many pixels as a square with a side between these:
+MIN_SIDE_PX = 256
+MAX_SIDE_PX = 448
+SIDE_STEP_PX = 32
+WINDOW_MARGIN = 0.6  # of the largest box, round them all
+PROMPT_INSET = 0.03  # of a box, on each side: SAM fills a loose one with background
+MAX_OVERHANG = 0.1  # of a box, by which its mask may stick out
+MAX_BOXES_PER_PASS = 32
 
 
 class Segmenter:
     def __init__(self, name: str, device: torch.device) -> None:
         self._network = Checkpoint(name, "sam2").load("Sam2Model").to(device).eval()
         self._device = device
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def masked(self, image_rgb: Array, found: Detections) -> Detections:
         masks = np.empty(len(found), object)
@@ -51,14 +52,13 @@ class Segmenter:
         start = start.clip(0, np.subtract(limits, 1))
         end = end.clip(start + 1, limits)
         window_rgb = image_rgb[start[1] : end[1], start[0] : end[0]]
-        side = np.clip(_side_needed(boxes_xyxy), SMALLEST_PX, LARGEST_PX)
+        side = np.clip(_side_needed(boxes_xyxy), MIN_SIDE_PX, MAX_SIDE_PX)
         inner_xyxy = boxes_xyxy - np.tile(start, 2)
-        inset = TIGHTER * (inner_xyxy[:, 2:] - inner_xyxy[:, :2])
-        all_logits = self._logits(
-            window_rgb, (inner_xyxy + np.hstack([inset, -inset])) / np.tile(end - start, 2), side
-        )
+        inset = PROMPT_INSET * (inner_xyxy[:, 2:] - inner_xyxy[:, :2])
+        shares_xyxy = (inner_xyxy + np.hstack([inset, -inset])) / np.tile(end - start, 2)
+        all_logits = self._logits(window_rgb, shares_xyxy, side)
         for logits, box_xyxy in zip(all_logits, inner_xyxy, strict=True):
-            overhang = OVERHANG * (box_xyxy[2:] - box_xyxy[:2]) + 1
+            overhang = MAX_OVERHANG * (box_xyxy[2:] - box_xyxy[:2]) + 1
             x1, y1 = np.floor(box_xyxy[:2] - overhang).clip(0).astype(int).tolist()
             x2, y2 = np.ceil(box_xyxy[2:] + overhang).astype(int).tolist()
             inside = cv2.resize(logits, window_rgb.shape[1::-1])[y1:y2, x1:x2] > 0
@@ -66,15 +66,16 @@ class Segmenter:
 
     @torch.no_grad()
     def _logits(self, window_rgb: Array, shares_xyxy: Array, side: float) -> Array:
-        """(N, rows, columns), above zero on each box's object."""
+        """(N, rows, columns) mask logits, above zero on each box's object."""
         stretch = np.sqrt(np.clip(window_rgb.shape[1] / window_rgb.shape[0], 1 / 3, 3))
-        width, height = (STEP_PX * round(side * each / STEP_PX) for each in (stretch, 1 / stretch))
-        how = cv2.INTER_AREA if window_rgb.shape[1] > width else cv2.INTER_LINEAR
-        pixels = cv2.resize(window_rgb, (width, height), interpolation=how) / 255
+        width = SIDE_STEP_PX * round(side * stretch / SIDE_STEP_PX)
+        height = SIDE_STEP_PX * round(side * (1 / stretch) / SIDE_STEP_PX)
+        interpolation = cv2.INTER_AREA if window_rgb.shape[1] > width else cv2.INTER_LINEAR
+        pixels = cv2.resize(window_rgb, (width, height), interpolation=interpolation) / 255
         standard = torch.tensor((pixels - MEAN_RGB) / STD_RGB, dtype=torch.float32)
         prompts = torch.tensor(shares_xyxy * side, dtype=torch.float32)
         network = self._network
-        with self._turn:
+        with self._lock:
             network.prompt_encoder.input_image_size = side
             network.prompt_encoder.image_embedding_size = height // 16, width // 16
             network.backbone_feature_sizes = [[height // s, width // s] for s in (4, 8, 16)]
@@ -87,7 +88,7 @@ class Segmenter:
 
 
 def _window(boxes_xyxy: Array) -> tuple[Array, Array]:
-    margin = MARGIN * (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).max()
+    margin = WINDOW_MARGIN * (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).max()
     start = boxes_xyxy[:, :2].min(axis=0) - margin
     end = boxes_xyxy[:, 2:].max(axis=0) + margin
     return np.floor(start).astype(int), np.ceil(end).astype(int)
@@ -99,8 +100,9 @@ def _side_needed(boxes_xyxy: Array) -> float:
 
 
 def _groups(boxes_xyxy: Array, rows: Array) -> Iterator[Array]:
-    """The rows for each pass. Small boxes that lie far apart would be lost in one."""
-    if len(rows) > AT_ONCE or (len(rows) > 1 and _side_needed(boxes_xyxy[rows]) > 1.5 * LARGEST_PX):
+    """Splits the rows into passes. Small boxes that lie far apart would be lost in a single one."""
+    is_scattered = len(rows) > 1 and _side_needed(boxes_xyxy[rows]) > 1.5 * MAX_SIDE_PX
+    if is_scattered or len(rows) > MAX_BOXES_PER_PASS:
         middles = centres(boxes_xyxy[rows])
         along = middles[:, np.ptp(middles, axis=0).argmax()]
         order = along.argsort()

@@ -1,4 +1,4 @@
-"""Words, in OWL-ViT's space. It has no objectness output, so generic words stand in for one."""
+"""Embeds words in OWL-ViT's space. It has no objectness output, so generic words stand in."""
 
 import hashlib
 
@@ -39,14 +39,14 @@ KIND_WORDS = {
 
 
 def embed(words: tuple[str, ...], checkpoint: Checkpoint) -> Tensor:
-    """(words, channels) unit vectors. The text side runs once for a checkpoint, ever."""
+    """(words, channels) unit vectors, cached on disk so that the text side runs only once."""
     digest = hashlib.sha256(repr(words).encode() + vocabulary(checkpoint)).hexdigest()[:8]
     name = f"{checkpoint.identity}-words-{digest}.safetensors"
     return load_file(prepared(name, lambda: save({"words": _embed(words, checkpoint)})))["words"]
 
 
 def vocabulary(checkpoint: Checkpoint) -> bytes:
-    """Without one, transformers makes up an empty tokenizer, to which all words are the same."""
+    """Reads the tokenizer's files. Without them, transformers would treat all words alike."""
     for names in (("tokenizer.json",), ("vocab.json", "merges.txt")):
         paths = [checkpoint.folder / name for name in names]
         if all(path.is_file() and path.stat().st_size for path in paths):

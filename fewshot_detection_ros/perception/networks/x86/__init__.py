@@ -11,33 +11,26 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fewshot_detection_ros.perception.networks.checkpoint import prepared
-from fewshot_detection_ros.perception.networks.encoder import QUICK, Architecture
+from fewshot_detection_ros.perception.networks.encoder import QUICK_GELU_GAIN, Architecture
+from fewshot_detection_ros.perception.networks.x86 import weights
 from fewshot_detection_ros.perception.networks.x86.library import CBlock, CLinear
-from fewshot_detection_ros.perception.networks.x86.weights import (
-    GAINS,
-    GROUP,
-    HEAD,
-    LAYERS,
-    LAYOUT_VERSION,
-    PANEL,
-    Quantised,
-    quantised_blocks,
-)
+from fewshot_detection_ros.perception.networks.x86.weights import GAINS, GROUP, HEAD, LAYERS, PANEL
 
-QUICK_GELU = (QUICK, 0.0)
+# (a, b) in x · sigmoid(ax + bx³)
+QUICK_GELU = (QUICK_GELU_GAIN, 0.0)
 GELU = (1.5958, 0.07135)  # within 0.0005 of the exact one
 
 
 class X86Encoder:
     @staticmethod
     def fits(architecture: Architecture) -> bool:
-        """Every published OWL-ViT and DINOv2 does."""
+        """Whether the kernels can run it, as they can every published OWL-ViT and DINOv2."""
         grouped = architecture.width % GROUP == architecture.hidden % GROUP == 0
         return grouped and architecture.width == architecture.heads * HEAD
 
     def __init__(self, architecture: Architecture, library: CDLL) -> None:
-        name = f"{architecture.identity}-x86-v{LAYOUT_VERSION}.safetensors"
-        path = prepared(name, lambda: save(quantised_blocks(architecture.read_blocks())))
+        name = f"{architecture.identity}-x86-v{weights.LAYOUT_VERSION}.safetensors"
+        path = prepared(name, lambda: save(weights.quantised_blocks(architecture.read_blocks())))
         self._library = library
         self._architecture = architecture
         self._tensors = load_file(path)
@@ -59,8 +52,8 @@ class X86Encoder:
 
     def _block(self, index: int) -> CBlock:
         def linear(name: str) -> CLinear:
-            parts = (self._tensors[f"{index}.{name}.{part}"] for part in Quantised._fields)
-            return CLinear.of(Quantised(*parts))
+            parts = (self._tensors[f"{index}.{name}.{part}"] for part in weights.Quantised._fields)
+            return CLinear.of(weights.Quantised(*parts))
 
         gains = (self._tensors[f"{index}.{gain}"].data_ptr() for gain in GAINS)
         gelu = QUICK_GELU if self._architecture.quick_gelu else GELU

@@ -21,10 +21,9 @@ class CLinear(ctypes.Structure):
 
     @classmethod
     def of(cls, layer: Quantised) -> "CLinear":
-        """It points into the layer's tensors, which the caller must keep."""
-        inputs = 4 * layer.weights.shape[1]
-        outputs = len(layer.bias)
-        return cls(*(part.data_ptr() for part in layer), inputs, outputs)
+        """Points into the layer's tensors, which the caller must keep alive."""
+        pointers = (part.data_ptr() for part in layer)
+        return cls(*pointers, inputs=4 * layer.weights.shape[1], outputs=len(layer.bias))
 
 
 class CBlock(ctypes.Structure):
@@ -38,7 +37,7 @@ class CBlock(ctypes.Structure):
 
 @cache
 def libraries() -> dict[str, ctypes.CDLL]:
-    """Those that are installed and that this processor runs, the fastest first."""
+    """Loads the builds that are installed and that this processor runs, the fastest first."""
     flags = x86_flags()
     found = {}
     for name, needs in BUILDS.items():

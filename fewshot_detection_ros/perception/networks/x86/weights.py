@@ -9,11 +9,12 @@ from torch import Tensor
 from fewshot_detection_ros.perception.networks.encoder import Block, Layer, balanced
 
 LAYOUT_VERSION = 1
-GROUP = 128  # as in the C
-PANEL = 16
-HEAD = 64
-NORM = 177
-PEAK = 63  # AVX2 adds two products with bytes in 16 bits, which an eighth bit could saturate
+# These four have the same names and values in the C.
+GROUP = 128  # channels that share a scale
+PANEL = 16  # outputs whose sums fill the registers
+HEAD = 64  # channels of an attention head
+NORM = 177  # the greatest length of the weights that meet in one 16-bit sum
+MAX_WEIGHT = 63  # AVX2 adds two products with bytes in 16 bits, which an 8th bit could saturate
 GAINS = ("gain1", "gain2")
 LAYERS = ("qkv", "out", "up", "down")
 
@@ -28,7 +29,7 @@ class Quantised(NamedTuple):
 def quantised(layer: Layer) -> Quantised:
     weight, bias = layer
     length = _by_sum(weight).norm(dim=3).amax(dim=(1, 2))
-    steps = torch.maximum(length / NORM, weight.abs().amax(dim=1) / PEAK).clamp(min=1e-20)
+    steps = torch.maximum(length / NORM, weight.abs().amax(dim=1) / MAX_WEIGHT).clamp(min=1e-20)
     integers = (weight / steps[:, None]).round().to(torch.int8)
     sums = _by_sum(integers).sum(dim=3, dtype=torch.int16)
     fours = integers.unflatten(1, (-1, 4))
@@ -36,7 +37,7 @@ def quantised(layer: Layer) -> Quantised:
 
 
 def quantised_blocks(blocks: Iterable[Block]) -> dict[str, Tensor]:
-    """Named as "3.gain1" and "3.up.steps" are, for the fourth block."""
+    """Quantises every block. The fourth's tensors have names like "3.gain1" and "3.up.steps"."""
     tensors = {}
     for index, block in enumerate(blocks):
         tensors[f"{index}.gain1"], qkv = balanced(block.norm1, block.qkv)
