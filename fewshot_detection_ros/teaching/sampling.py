@@ -18,13 +18,13 @@ from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pairing import TOLERANCE_NS, WAITING, Pairer
 
 DEFAULT_FRAMES = 20
-CORRECTION_FRAMES = 5
+CORRECTION_FRAMES = 5  # the default for a correction
 # Ten seconds to turn the object, at about the pace at which a small CPU studies the frames.
 INTERVAL_S = 0.5
 UNSTAMPED_PERIOD_S = 0.1  # what an image counts for when its stamp does not advance
-LONE_BOX_S = 1.0  # a box with no other after it for this long is followed
-JITTER_SHARE = 0.05  # of an interval: how early a stamp may be
-REPEAT_SHARE = 0.25  # of an interval: a picture that stays the same for longer is frozen
+FOLLOW_AFTER_S = 1.0  # a box with no other after it for this long is followed
+MAX_JITTER_SHARE = 0.05  # of an interval: how early a stamp may be
+FROZEN_AFTER_SHARE = 0.25  # of an interval: a picture that stays the same for longer is frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class _Image:
 
 
 class FrameSampler:
-    """One lesson. Time is read from the stamps, so a recording gives the frames it gave live.
+    """Samples one lesson, timed by the stamps so that a recording gives the frames it gave live.
 
     An image is taken together with the best of these that the lesson has: the teacher's own box,
     depth, `stereo_box`'s box or, if `colour_alone`, nothing. Each `add_` method returns the samples
@@ -80,10 +80,10 @@ class FrameSampler:
         self._refusal = ""
 
         self._with_boxes = Pairer[_Image, Array]()
-        self._with_guesses = Pairer[_Image, Array]()
+        self._with_closest = Pairer[_Image, Array]()
         self._with_depth = Pairer[_Image, ReadDepth]()
         self._has_depth = False
-        self._partner: tuple[str, int] | None = None  # the latest box or depth, and its stamp
+        self._last_cue: tuple[str, int] | None = None  # the latest box or depth, and its stamp
         self._empty_messages = 0
 
         self._first_box = None if first_box is None else np.asarray(first_box, np.float32)
@@ -101,18 +101,18 @@ class FrameSampler:
         return self.collected >= self.wanted
 
     def discount(self, frames: int) -> None:
-        """The first so many frames came before the object did, and others are to replace them."""
+        """Leaves the first `frames` out of the count, as they came before the object did."""
         if not self.boxed:
             self._discounted = frames
 
     def take_again(self, frames: int) -> None:
-        """So many of the samples were never looked at, and others are to be taken for them."""
+        """Takes `frames` more samples, to replace some that were never looked at."""
         self._taken -= frames
 
     def add_image(
         self, stamp_ns: int, decode: Callable[[], Array], frame_id: str = ""
     ) -> list[Sample]:
-        """`decode` gives the RGB picture, and is called only if it is needed."""
+        """Adds an image. `decode` gives the RGB picture, and is called only if it is needed."""
         image = _Image(stamp_ns, self._elapsed_s(stamp_ns), decode, frame_id)
         self._recent.append(image)
         if self.done:
@@ -123,28 +123,28 @@ class FrameSampler:
             return self._take_boxed([(image, self._first_box)])
         boxed = self._with_boxes.add_first(stamp_ns, image)
         if self.boxed:
-            return self._take_boxed(boxed) or self._followed(image)
+            return self._take_boxed(boxed) or self._take_followed(image)
         if self._colour_alone:
             return self._take(image)
         samples = self._take_with_depth(self._with_depth.add_first(stamp_ns, image))
-        return samples + self._take_guessed(self._with_guesses.add_first(stamp_ns, image))
+        return samples + self._take_with_closest(self._with_closest.add_first(stamp_ns, image))
 
     def add_depth(self, stamp_ns: int, read: ReadDepth) -> list[Sample]:
         self._has_depth = True
         if self.boxed or not self.label:
             return []
-        self._partner = "depth", stamp_ns
+        self._last_cue = "depth", stamp_ns
         return self._take_with_depth(self._with_depth.add_second(stamp_ns, read))
 
     def add_guess(self, stamp_ns: int, box_xyxy: Array) -> list[Sample]:
-        """A box from `stereo_box`, which adds nothing to depth itself."""
+        """Adds a box from `stereo_box`, which is ignored if there is depth itself."""
         if self.boxed or self._has_depth or not self.label:
             return []
-        self._partner = "boxes", stamp_ns
-        return self._take_guessed(self._with_guesses.add_second(stamp_ns, box_xyxy))
+        self._last_cue = "boxes", stamp_ns
+        return self._take_with_closest(self._with_closest.add_second(stamp_ns, box_xyxy))
 
     def add_boxes(self, stamp_ns: int, boxes: Detections) -> list[Sample]:
-        """From a person or another node. Of several boxes, the best-scored is the object."""
+        """Adds boxes from a person or another node. The best-scored is the object."""
         if not self.label or self._first_box is not None:
             return []
         if not len(boxes):
@@ -153,12 +153,12 @@ class FrameSampler:
                 self._count_box_message()
             return []
         self._count_box_message()
-        self._partner = "boxes", stamp_ns
+        self._last_cue = "boxes", stamp_ns
         best_xyxy = boxes.boxes_xyxy[boxes.scores.argmax()]
         return self._take_boxed(self._with_boxes.add_second(stamp_ns, best_xyxy))
 
     def refuse_boxes(self, cause: str) -> None:
-        """Someone meant to point the object out, so no other may be learnt in its place."""
+        """Notes a bad box message. Someone meant to point an object out, so no other is learnt."""
         if self.label and self._first_box is None:
             self._use_given_boxes()
             self._refusal = f"a bad message on teacher_box: {cause}"
@@ -170,8 +170,8 @@ class FrameSampler:
             return Missing(self._refusal)
         if self._taken or not self.label:
             return Missing(f"only {self.collected} of {self.wanted} frames were seen")
-        if self._partner is not None:
-            what, stamp_ns = self._partner
+        if self._last_cue is not None:
+            what, stamp_ns = self._last_cue
             gap_s = abs(self._recent[-1].stamp_ns - stamp_ns) / 1e9
             return Missing(
                 f"the stamps of images and {what} differ: the latest are {gap_s:.3f} s apart, and "
@@ -192,7 +192,7 @@ class FrameSampler:
         return self._recent[-1].elapsed_s + (step_s if step_s > 0 else UNSTAMPED_PERIOD_S)
 
     def _use_given_boxes(self) -> None:
-        """The lesson starts afresh, as what was taken without a box will not be learnt."""
+        """Starts the lesson afresh at the first box, as what came without one is not learnt."""
         if not self.boxed:
             self.boxed = True
             self._taken = self._discounted = 0
@@ -208,7 +208,7 @@ class FrameSampler:
     def _take_with_depth(self, pairs: list[tuple[_Image, ReadDepth]]) -> list[Sample]:
         return [replace(each, depth=read) for image, read in pairs for each in self._take(image)]
 
-    def _take_guessed(self, pairs: list[tuple[_Image, Array]]) -> list[Sample]:
+    def _take_with_closest(self, pairs: list[tuple[_Image, Array]]) -> list[Sample]:
         return [
             replace(each, closest_xyxy=box) for image, box in pairs for each in self._take(image)
         ]
@@ -218,33 +218,33 @@ class FrameSampler:
             self._lone_box = pairs[0]
         return [sample for image, box_xyxy in pairs for sample in self._take(image, box_xyxy)]
 
-    def _followed(self, newest: _Image) -> list[Sample]:
-        """Frames boxed by following a lone box, catching up on the images since it at first."""
+    def _take_followed(self, newest: _Image) -> list[Sample]:
+        """Samples boxed by tracking a lone box. The first call catches up on the images since."""
         if self._lone_box is None or not self._taken:
             return []
         start, start_xyxy = self._lone_box
         images = [newest]
         if self._follower is None:
-            if self._first_box is None and newest.elapsed_s < start.elapsed_s + LONE_BOX_S:
+            if self._first_box is None and newest.elapsed_s < start.elapsed_s + FOLLOW_AFTER_S:
                 return []
             self._follower = Follower(start.decode(), start_xyxy)
             images = [image for image in self._recent if image.elapsed_s > start.elapsed_s]
         samples = []
         for image in images:
-            once = replace(image, decode=cache(image.decode))
-            image_rgb = self._picture(once)
+            cached = replace(image, decode=cache(image.decode))
+            image_rgb = self._decode(cached)
             if image_rgb is not None and (box := self._follower.advance(image_rgb)) is not None:
-                samples += self._take(once, box)
+                samples += self._take(cached, box)
         return samples
 
     def _take(self, image: _Image, box_xyxy: Array | None = None) -> list[Sample]:
         """The image as a sample, if one is due and it is usable."""
-        if self.done or image.elapsed_s < self._due_s - JITTER_SHARE * self._interval_s:
+        if self.done or image.elapsed_s < self._due_s - MAX_JITTER_SHARE * self._interval_s:
             return []
-        if (image_rgb := self._picture(image)) is None:
+        if (image_rgb := self._decode(image)) is None:
             return []
         frozen = self._last_rgb is not None and np.array_equal(image_rgb, self._last_rgb)
-        if frozen and image.elapsed_s < self._due_s + REPEAT_SHARE * self._interval_s:
+        if frozen and image.elapsed_s < self._due_s + FROZEN_AFTER_SHARE * self._interval_s:
             return []
         objects = Detections.empty()
         if box_xyxy is not None:
@@ -272,8 +272,8 @@ class FrameSampler:
         )
         return [sample]
 
-    def _picture(self, image: _Image) -> Array | None:
-        """None for a malformed image: one of those does not spoil a lesson."""
+    def _decode(self, image: _Image) -> Array | None:
+        """The picture, or None for a malformed image, which should not spoil a lesson."""
         try:
             return image.decode()
         except FewshotError as error:
