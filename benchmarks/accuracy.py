@@ -16,9 +16,9 @@ from benchmarks.common import DATA, table
 from benchmarks.left_out import without
 from benchmarks.suites import OTHER_SCENES, SUITES, lesson_of, networks
 from fewshot_detection_ros.core.settings import LearningSettings
-from fewshot_detection_ros.evaluation.reliability import Reliability
 from fewshot_detection_ros.evaluation.results import Evaluation
 from fewshot_detection_ros.evaluation.run import evaluate
+from fewshot_detection_ros.evaluation.tally import Reliability
 
 FIGURES = ("mAP50", "Precision", "Recall", "F1")
 

@@ -16,7 +16,7 @@ from benchmarks.stock import Stock, queries
 from benchmarks.suites import SUITES, detections, networks, suite, taught
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.settings import DetectionSettings
-from fewshot_detection_ros.core.tensor_boxes import nms
+from fewshot_detection_ros.core.tensors import nms
 from fewshot_detection_ros.detection.candidates import suppress
 from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.metrics import average_precisions

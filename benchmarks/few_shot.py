@@ -13,7 +13,7 @@ from fewshot_detection_ros.heads.interface import Examples
 from fewshot_detection_ros.heads.reweighting.base import train_base
 from fewshot_detection_ros.heads.reweighting.network import Variant
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.base_training import examples_in, without
+from fewshot_detection_ros.training.train import examples_in, without
 
 SHOTS = (1, 2, 3, 5, 10)
 NOVEL = {

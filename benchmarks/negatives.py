@@ -16,18 +16,18 @@ from benchmarks.common import table
 from benchmarks.suites import frames, mean_percent, networks
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.settings import HeadSettings
-from fewshot_detection_ros.detection.candidates import best_regions, suppress
+from fewshot_detection_ros.core.tensors import nms
+from fewshot_detection_ros.detection.candidates import MOST_BOXES, SAME_OBJECT, best_regions
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.heads.falkon import bootstrap, centres
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
-from fewshot_detection_ros.heads.falkon.head import FalkonHead
+from fewshot_detection_ros.heads.falkon.head import FalkonHead, fit_refinement
 from fewshot_detection_ros.heads.falkon.metric import class_similarities
-from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
 from fewshot_detection_ros.heads.interface import Examples, Head
 from fewshot_detection_ros.heads.offsets import apply_offsets
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.base_training import examples_in
+from fewshot_detection_ros.training.train import examples_in
 
 SEVEN = ("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car")
 CENTRES = (30, 100, 300, 800)
@@ -54,16 +54,15 @@ class Task:
         """With no crops and no calibrator, which was fitted for one of the rows."""
         weighted = head.scores(regions.features, regions.objectness)
         weighted *= regions.objectness.sigmoid()[:, None] ** OBJECTNESS_POWER
-        rows, distinct, names = best_regions(weighted, regions.boxes_xyxy)
-        rows, classes = rows[distinct].repeat_interleave(names.shape[1]), names[distinct].flatten()
+        rows, names = best_regions(weighted, regions.boxes_xyxy)
+        rows, classes = rows.repeat_interleave(names.shape[1]), names.flatten()
         offsets = head.offsets(regions.features[rows], classes)
         boxes_xyxy, scores = (
             apply_offsets(regions.boxes_xyxy[rows], offsets),
             weighted[rows, classes],
         )
         found = Detections.of(boxes_xyxy, [self.labels[index] for index in classes], scores)
-        best, kept = suppress(boxes_xyxy, classes, scores)
-        return found[best[kept].numpy()]
+        return found[nms(boxes_xyxy, scores, SAME_OBJECT, classes)[:MOST_BOXES].numpy()]
 
 
 def main() -> None:

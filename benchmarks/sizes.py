@@ -12,7 +12,7 @@ from benchmarks.suites import networks, scratch_learner
 from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.core.settings import DetectionSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 

@@ -29,7 +29,7 @@ from fewshot_detection_ros.memory import backups, jpeg
 from fewshot_detection_ros.memory.catalogue import LessonEntry
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.sightings import Sighting
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.service import files
 from fewshot_detection_ros.service.change import Edit, Outcome, Progress

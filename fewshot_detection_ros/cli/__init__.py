@@ -20,10 +20,12 @@ COMMANDS = {  # by the panel of the help, and then by their module
         "review": ["review"],
     },
     "See and edit the memory": {
-        "looking": ["list_objects", "lessons", "show"],
-        "editing": ["rename", "remove", "rebox", "forget", "undo", "redo", "retrain"],
+        "memory": [
+            *("list_objects", "lessons", "show"),
+            *("rename", "remove", "rebox", "forget", "undo", "redo", "retrain"),
+        ]
     },
-    "Share it and keep it safe": {"sharing": ["export", "merge", "backup", "restore"]},
+    "Share it and keep it safe": {"memory": ["export", "merge", "backup", "restore"]},
     "Research and recordings": {
         "evaluate": ["evaluate"],
         "playing": ["replay"],

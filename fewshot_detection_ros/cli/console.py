@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.core.realtime import (
-    freeze_garbage_collection,
-    limit_openmp_spinning,
-    wait_for_a_signal,
-)
+from fewshot_detection_ros.core import realtime
 from fewshot_detection_ros.core.settings import (
     ConsoleSettings,
     DetectionSettings,
@@ -42,7 +38,7 @@ def console(
     from fewshot_detection_ros.console.cameras import BrowserCamera, RecordingCamera
     from fewshot_detection_ros.console.server import Server
 
-    limit_openmp_spinning()
+    realtime.limit_openmp_spinning()
     Memory(learning.memory).history()  # bad input is refused before the networks load
     camera = RecordingCamera(recording, topics) if recording else BrowserCamera()
     with closing(Server(settings)) as server:
@@ -54,6 +50,6 @@ def console(
             standalone(server, camera, learning, networks, masking, reach, detection, review),
             suppress(KeyboardInterrupt),
         ):
-            freeze_garbage_collection()
+            realtime.freeze_garbage_collection()
             print(server.invitation(), flush=True)
-            wait_for_a_signal()
+            realtime.wait_for_a_signal()

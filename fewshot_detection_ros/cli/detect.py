@@ -10,18 +10,10 @@ import typer
 
 from fewshot_detection_ros.cli.options import AsJson, open_detector
 from fewshot_detection_ros.cli.terminal import print_json, progress
-from fewshot_detection_ros.core import boxes
+from fewshot_detection_ros.core import boxes, settings
 from fewshot_detection_ros.core.boxes import NO_TRACK, Detections
 from fewshot_detection_ros.core.drawing import annotate
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    ReviewSettings,
-    TrackingSettings,
-)
 from fewshot_detection_ros.sources.bags import BagTopics, DetectionsWriter, is_bag
 from fewshot_detection_ros.sources.footage import Footage, Pictures, Recording, open_footage
 from fewshot_detection_ros.sources.frames import Frame
@@ -50,12 +42,12 @@ def detect(
         typer.Option("--explain", help="Give the signals behind each score, refused boxes too."),
     ] = False,
     masks: Annotated[bool, typer.Option("--masks", help="Find each object's pixels too.")] = False,
-    detection: DetectionSettings,
-    review: ReviewSettings,
-    tracking: TrackingSettings,
-    learning: LearningSettings,
-    networks: NetworkSettings,
-    masking: MaskSettings,
+    detection: settings.DetectionSettings,
+    review: settings.ReviewSettings,
+    tracking: settings.TrackingSettings,
+    learning: settings.LearningSettings,
+    networks: settings.NetworkSettings,
+    masking: settings.MaskSettings,
     topics: BagTopics,
 ) -> None:
     """Find the taught objects."""

@@ -8,15 +8,8 @@ import typer
 
 from fewshot_detection_ros.cli.options import AsJson
 from fewshot_detection_ros.cli.terminal import print_json, print_table, progress
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    HeadSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    TrackingSettings,
-)
 from fewshot_detection_ros.evaluation.results import Evaluation, Row, percent
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
@@ -49,12 +42,12 @@ def evaluate(
         bool, typer.Option("--masks", help="Score masks too, against the data set's own.")
     ] = False,
     as_json: AsJson = False,
-    detection: DetectionSettings,
-    tracking: TrackingSettings,
-    learning: LearningSettings,
-    head_settings: HeadSettings,
-    networks: NetworkSettings,
-    masking: MaskSettings,
+    detection: settings.DetectionSettings,
+    tracking: settings.TrackingSettings,
+    learning: settings.LearningSettings,
+    head_settings: settings.HeadSettings,
+    networks: settings.NetworkSettings,
+    masking: settings.MaskSettings,
     topics: BagTopics,
     datasets: DatasetSettings,
 ) -> None:

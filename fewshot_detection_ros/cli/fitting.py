@@ -70,7 +70,7 @@ def train_base(
 
     from fewshot_detection_ros.heads.reweighting import base
     from fewshot_detection_ros.perception.networks import Networks
-    from fewshot_detection_ros.training.base_training import examples_in, without
+    from fewshot_detection_ros.training.train import examples_in, without
 
     frames = without(novel or (), progress(dataset, "Looking"))
     examples, classes = examples_in(frames, Networks.load(networks))

@@ -5,14 +5,8 @@ from typing import Annotated
 import typer
 
 from fewshot_detection_ros.cli.options import BoxText, FrameCount, open_detector, parse_box
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import (
-    HeadSettings,
-    LearningSettings,
-    NetworkSettings,
-    ReachSettings,
-    SpeechSettings,
-)
 from fewshot_detection_ros.sources.bags import BagTopics
 from fewshot_detection_ros.sources.datasets.annotated import DatasetSettings
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
@@ -32,13 +26,13 @@ def teach(
     ] = None,
     box: BoxText = None,
     frames: FrameCount = DEFAULT_FRAMES,
-    learning: LearningSettings,
-    head_settings: HeadSettings,
-    networks: NetworkSettings,
+    learning: settings.LearningSettings,
+    head_settings: settings.HeadSettings,
+    networks: settings.NetworkSettings,
     topics: BagTopics,
     datasets: DatasetSettings,
-    reach: ReachSettings,
-    speech: SpeechSettings,
+    reach: settings.ReachSettings,
+    speech: settings.SpeechSettings,
 ) -> None:
     """Add labelled pictures to the memory, and train."""
     if box is not None and label is None:
@@ -63,10 +57,10 @@ def correct(
     ] = False,
     box: BoxText = None,
     frames: FrameCount = DEFAULT_FRAMES,
-    learning: LearningSettings,
-    networks: NetworkSettings,
+    learning: settings.LearningSettings,
+    networks: settings.NetworkSettings,
     topics: BagTopics,
-    reach: ReachSettings,
+    reach: settings.ReachSettings,
 ) -> None:
     """Say "that is not the mug", or "none of these are mine", and train."""
     if none == (is_not is not None) or (none and box is not None):

@@ -21,7 +21,7 @@ from fewshot_detection_ros.sources.depth import RecentDepths
 from fewshot_detection_ros.sources.files import existing
 from fewshot_detection_ros.sources.videos import DEFAULT_RATE_HZ, Video, is_video
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
-from fewshot_detection_ros.teaching.clocks import Event
+from fewshot_detection_ros.teaching.lesson import Event
 from fewshot_detection_ros.teaching.session import Session
 
 LONGEST_GAP_S = 1.0  # a pause in a recording is cut to this

@@ -7,25 +7,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from fewshot_detection_ros.console.browsers import Browsers
+from fewshot_detection_ros.console.browsers import Browsers, Shot
 from fewshot_detection_ros.console.cameras import CameraSource, FrameSink
 from fewshot_detection_ros.console.hearing import Hearing
-from fewshot_detection_ros.console.pictures import Shot
 from fewshot_detection_ros.console.robot import Report, Subscriptions
 from fewshot_detection_ros.console.routes import console_app
 from fewshot_detection_ros.console.server import Server
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.errors import explained
 from fewshot_detection_ros.core.limits import named
 from fewshot_detection_ros.core.realtime import Rates
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    ReachSettings,
-    ReviewSettings,
-)
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
@@ -33,11 +25,10 @@ from fewshot_detection_ros.service.change import Change
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.live import LiveLearner
 from fewshot_detection_ros.service.reader import MemoryReader
-from fewshot_detection_ros.streaming.live import DetectOptions, LiveDetector
-from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.streaming.live import DetectOptions, LazyMasks, LiveDetector
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
-from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
+from fewshot_detection_ros.teaching.lesson import Clock
 from fewshot_detection_ros.teaching.session import Session
 
 log = logging.getLogger(__name__)
@@ -163,12 +154,12 @@ class LocalRobot:
 def standalone(
     server: Server,
     camera: CameraSource,
-    learning: LearningSettings,
-    networks: NetworkSettings,
-    masking: MaskSettings,
-    reach: ReachSettings,
-    detection: DetectionSettings,
-    review: ReviewSettings,
+    learning: settings.LearningSettings,
+    networks: settings.NetworkSettings,
+    masking: settings.MaskSettings,
+    reach: settings.ReachSettings,
+    detection: settings.DetectionSettings,
+    review: settings.ReviewSettings,
 ) -> Iterator[None]:
     learner = Learner(Memory(learning.memory), networks, learning.head, reach=reach)
     browsers = Browsers()

@@ -7,16 +7,7 @@ import cv2
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections
-from fewshot_detection_ros.demo.photographs import (
-    BASELINE_M,
-    CAMERA,
-    HEIGHT,
-    OFFSET_PX,
-    WIDTH,
-    Prop,
-    Puppet,
-    teacher_puppet,
-)
+from fewshot_detection_ros.demo import photographs
 
 RATE_HZ = 15
 USUAL_DISTANCE_M = 1.35  # of a prop in a lesson
@@ -41,9 +32,9 @@ class Pose:
 class StagedLesson:
     """A teacher who turns and moves one prop, in front of a real stereo pair."""
 
-    prop: Prop
+    prop: photographs.Prop
     room_rgb: tuple[Array, Array]
-    puppet: Puppet = field(default_factory=teacher_puppet)
+    puppet: photographs.Puppet = field(default_factory=photographs.teacher_puppet)
 
     def pair(self, frame: int) -> tuple[Array, Array]:
         """Renders the left and right pictures."""
@@ -61,7 +52,9 @@ class StagedLesson:
 
         def shift_px(behind_prop_m: float) -> float:
             distance_m = USUAL_DISTANCE_M / pose.zoom + behind_prop_m
-            return -baseline * (CAMERA.fx * BASELINE_M / distance_m - OFFSET_PX)
+            return -baseline * (
+                photographs.CAMERA.fx * photographs.BASELINE_M / distance_m - photographs.OFFSET_PX
+            )
 
         # The whole teacher steps to and fro with the prop, and sways a little after it.
         size = pose.zoom
@@ -89,7 +82,7 @@ class Scene:
 
     name: str
     backdrop_rgb: Array
-    props: list[Prop]
+    props: list[photographs.Prop]
     phase: float  # sets one scene's poses apart from another's
 
     def view(self, frame: int) -> tuple[Array, Detections]:
@@ -100,8 +93,8 @@ class Scene:
         for index, prop in enumerate(self.props):
             angle = self.phase + 2 * pi * index / len(self.props)
             pose = Pose(
-                x=WIDTH / 2 + 205 * cos(angle + 0.3 * t),
-                y=HEIGHT / 2 + 5 + 130 * sin(angle + 0.3 * t),
+                x=photographs.WIDTH / 2 + 205 * cos(angle + 0.3 * t),
+                y=photographs.HEIGHT / 2 + 5 + 130 * sin(angle + 0.3 * t),
                 zoom=0.76 + 0.1 * sin(2 * angle + 0.6 * t),
                 roll=0.5 * sin(3 * angle + 0.5 * t),
                 yaw=0.65 * sin(angle + 0.45 * t),
@@ -111,7 +104,7 @@ class Scene:
         return picture, Detections.of(boxes, [prop.label for prop in self.props])
 
 
-def paste(picture: Array, prop: Prop, pose: Pose, shift_px: float = 0.0) -> Array:
+def paste(picture: Array, prop: photographs.Prop, pose: Pose, shift_px: float = 0.0) -> Array:
     """Draws the prop into the picture, and gives its (4,) box."""
     scale = pose.zoom * prop.length_px / max(prop.image_rgba.shape[:2])
     shrink = min(scale, 1)  # averaging first keeps fine print from shimmering
@@ -137,12 +130,12 @@ def _projected(offsets: Array, pose: Pose) -> Array:
     """Projects a prop's points, given as x + iy from its centre at the usual distance."""
     x = pose.zoom * offsets.real
     y = pose.zoom * offsets.imag
-    nearness = 1 / (1 + x * sin(pose.yaw) / CAMERA.fx)
+    nearness = 1 / (1 + x * sin(pose.yaw) / photographs.CAMERA.fx)
     turned = (x * cos(pose.yaw) + 1j * y) * nearness * np.exp(1j * pose.roll)
     return turned + complex(pose.x, pose.y)
 
 
-def _grip(prop: Prop) -> Array:
+def _grip(prop: photographs.Prop) -> Array:
     """Returns where the prop is held, low on its right edge, as x + iy from its centre."""
     height, width = prop.image_rgba.shape[:2]
     row = round(0.7 * height)

@@ -8,13 +8,12 @@ import torch
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError, is_out_of_memory
 from fewshot_detection_ros.core.settings import DetectionSettings
-from fewshot_detection_ros.detection.candidates import Candidates
+from fewshot_detection_ros.detection.candidates import LIKELY, Candidates, Crops, Scorer
 from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
-from fewshot_detection_ros.detection.scorer import LIKELY, Crops, Scorer
 from fewshot_detection_ros.detection.sizes import SizeCheck
 from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.perception.appearance import BINS, colours, tint
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
+from fewshot_detection_ros.perception.crops import BINS, colours, tint
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.interface import Describer
 from fewshot_detection_ros.perception.regions import Regions

@@ -13,7 +13,7 @@ from fewshot_detection_ros.core.boxes import Array, iou
 from fewshot_detection_ros.detection.candidates import SAME_OBJECT
 from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.memory.lessons import StoredLesson
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.perception.depth.sizes import Size, size_of
 
 FEWEST_VIEWS = 3

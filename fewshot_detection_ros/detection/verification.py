@@ -16,7 +16,7 @@ from fewshot_detection_ros.core.tensors import Rows, dots
 from fewshot_detection_ros.detection.calibration import Signals
 from fewshot_detection_ros.heads.falkon.metric import Metric
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
-from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.perception.regions import pack, unpack
 
 R = TypeVar("R", bound=Rows)
 

@@ -68,7 +68,7 @@ def device(settings: NetworkSettings) -> Iterator[Finding]:
 def networks(settings: NetworkSettings) -> Iterator[Finding]:
     """Nothing is downloaded."""
     from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint, on_disk
-    from fewshot_detection_ros.perception.networks.words import vocabulary
+    from fewshot_detection_ros.perception.networks.owlvit import vocabulary
 
     for name, family in ((settings.region_network, "owlvit"), (settings.detail_network, "dinov2")):
         if on_disk(name) is None:

@@ -8,8 +8,7 @@ from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.evaluation.masks import MaskFigures
 from fewshot_detection_ros.evaluation.metrics import AveragePrecisions
 from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
-from fewshot_detection_ros.evaluation.reliability import Reliability
-from fewshot_detection_ros.evaluation.tally import Decisions, Tally
+from fewshot_detection_ros.evaluation.tally import Decisions, Reliability, Tally
 
 
 @dataclass(frozen=True)

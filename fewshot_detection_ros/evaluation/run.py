@@ -11,27 +11,19 @@ from time import perf_counter
 
 import numpy as np
 
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    HeadSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    TrackingSettings,
-)
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.evaluation.masks import MaskScores
 from fewshot_detection_ros.evaluation.matching import Boxes
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
-from fewshot_detection_ros.evaluation.reliability import Reliability
 from fewshot_detection_ros.evaluation.results import Evaluation
-from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.evaluation.tally import Reliability, Tally
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.ahead import ReadAhead
 from fewshot_detection_ros.perception.shared import shared_segmenter
@@ -52,14 +44,14 @@ def evaluate(
     teach: str | None = None,
     *,
     label: str | None = None,
-    networks: Networks | NetworkSettings = NetworkSettings(),
-    learning: LearningSettings = LearningSettings(),
-    head_settings: HeadSettings = HeadSettings(),
-    detection: DetectionSettings = DetectionSettings(),
-    tracking: TrackingSettings = TrackingSettings(),
+    networks: Networks | settings.NetworkSettings = settings.NetworkSettings(),
+    learning: settings.LearningSettings = settings.LearningSettings(),
+    head_settings: settings.HeadSettings = settings.HeadSettings(),
+    detection: settings.DetectionSettings = settings.DetectionSettings(),
+    tracking: settings.TrackingSettings = settings.TrackingSettings(),
     topics: BagTopics = BagTopics(),
     datasets: DatasetSettings = DatasetSettings(),
-    masks: MaskSettings | None = None,
+    masks: settings.MaskSettings | None = None,
     progress: Progress = lambda frames, _: frames,
 ) -> Evaluation:
     """Teaches a scratch memory from `teach`, or else takes `learning.memory`, and tests on `test`.
@@ -91,11 +83,13 @@ def evaluate(
     if untaught := detection.untaught(model.labels):
         raise FewshotError(untaught)
 
-    segmenter = masks and shared_segmenter(masks, NetworkSettings(device=str(networks.device)))
+    segmenter = masks and shared_segmenter(
+        masks, settings.NetworkSettings(device=str(networks.device))
+    )
     mask_scores = MaskScores(segmenter, model.labels) if segmenter else None
     scores = _Scores(model, detection, set(taught), mask_scores)
     # A tracker carries what a robot would report; otherwise every box counts towards precision.
-    lowest = detection if tracking.track else DetectionSettings(threshold=0)
+    lowest = detection if tracking.track else settings.DetectionSettings(threshold=0)
     detector = Detector(networks, model)
     ahead = ReadAhead(networks)
 
@@ -132,7 +126,7 @@ def evaluate(
     )
 
 
-def _loaded(networks: Networks | NetworkSettings) -> Networks:
+def _loaded(networks: Networks | settings.NetworkSettings) -> Networks:
     return networks if isinstance(networks, Networks) else Networks.load(networks)
 
 
@@ -156,7 +150,7 @@ class _Scores:
     def __init__(
         self,
         model: Model,
-        detection: DetectionSettings,
+        detection: settings.DetectionSettings,
         taught: set[bytes],
         masks: MaskScores | None,
     ) -> None:

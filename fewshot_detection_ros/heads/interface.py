@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.core.tensors import Rows
-from fewshot_detection_ros.perception.features import Layout
+from fewshot_detection_ros.perception.regions import Layout
 
 R = TypeVar("R", bound="RankedRegions")
 

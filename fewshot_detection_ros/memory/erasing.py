@@ -24,8 +24,9 @@ def erase_object(history: History, label: str) -> History:
     states = []
     for state in history.states[history.position :: -1]:
         changes = label_changes(state.lessons, later)
-        earlier = {old for old, new in changes.items() if new <= labels}
-        labels = earlier | (labels - changes.keys())
+        renamed_to_it = {old for old, new in changes.items() if new <= labels}
+        another_object = {old for old, new in changes.items() if new.isdisjoint(labels)}
+        labels = (labels - another_object) | renamed_to_it
         names = labels_by_box(state.lessons)
         boxes |= {key for key, name in names.items() if name in labels}
         change = state.change

@@ -198,12 +198,10 @@ def label_changes(
 
 def renames(before: Sequence[StoredLesson], after: Sequence[StoredLesson]) -> dict[str, str]:
     """The new label of each object that has been renamed or merged between two states."""
-    gone = objects_in(before).keys() - objects_in(after).keys()
-    if not gone:
+    if after[: len(before)] == before:
         return {}
-    taught = [lesson for lesson in before if not lesson.correction]
-    changes = label_changes(taught, after)
-    return {old: new.pop() for old, new in changes.items() if old in gone and len(new) == 1}
+    changes = label_changes((each for each in before if not each.correction), after)
+    return {old: min(new) for old, new in changes.items() if len(new) == 1 and old not in new}
 
 
 def _as_detections(boxes: list[StoredBox]) -> Detections:

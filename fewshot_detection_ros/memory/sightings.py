@@ -6,7 +6,7 @@ and deleting it loses nothing that was taught.
 
 import logging
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -99,8 +99,11 @@ class SightingQueue:
     def remove(self, sighting_id: int) -> None:
         self._run("DELETE FROM sightings WHERE id = ?", sighting_id)
 
-    def rename(self, old: str, new: str) -> None:
-        self._run("UPDATE sightings SET label = ? WHERE label = ?", new, old)
+    def rename(self, new_labels: Mapping[str, str]) -> None:
+        for each in self.sightings():
+            if each.label in new_labels:
+                statement = "UPDATE sightings SET label = ? WHERE id = ?"
+                self._run(statement, new_labels[each.label], each.id)
 
     def keep_only(self, labels: Collection[str]) -> None:
         """Overwrites the sightings of every other label."""

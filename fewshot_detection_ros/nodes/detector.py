@@ -10,16 +10,10 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass, VisionInfo
 
 from fewshot_detection_ros import msg
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.drawing import annotate
 from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    MaskSettings,
-    MemorySettings,
-    NetworkSettings,
-    ReviewSettings,
-)
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.nodes.cameras import camera_options
@@ -44,8 +38,7 @@ from fewshot_detection_ros.nodes.spatial import SpatialOutput
 from fewshot_detection_ros.perception.shared import shared_networks
 from fewshot_detection_ros.sources import encodings
 from fewshot_detection_ros.srv import Detect, Pick
-from fewshot_detection_ros.streaming.live import NOTHING_TAUGHT, DetectOptions, LiveDetector
-from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.streaming import live
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
 
 if TYPE_CHECKING:
@@ -55,20 +48,20 @@ if TYPE_CHECKING:
 class DetectorNode(ManagedNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("detector", **options)
-        declare(self, DetectionSettings, live=["threshold", "object_thresholds"])
-        declare(self, ReviewSettings, live=["keep_doubtful"])
-        self._queue = SightingQueue(declare_with_memory(self, MemorySettings).memory)
-        self._network_settings = declare(self, NetworkSettings)
+        declare(self, settings.DetectionSettings, live=["threshold", "object_thresholds"])
+        declare(self, settings.ReviewSettings, live=["keep_doubtful"])
+        self._queue = SightingQueue(declare_with_memory(self, settings.MemorySettings).memory)
+        self._network_settings = declare(self, settings.NetworkSettings)
         self._output = declare(self, OutputSettings)
         self._more_cameras = declare(self, CameraSettings).more_cameras
-        self._mask_settings = declare(self, MaskSettings)
+        self._mask_settings = declare(self, settings.MaskSettings)
         self._source = declare(self, SourceSettings).source
         self._depth_transport = declare(self, DepthSettings).depth_transport
 
     @property
-    def _detection(self) -> DetectionSettings:
+    def _detection(self) -> settings.DetectionSettings:
         threshold, by_label = self.get_parameters(["threshold", "object_thresholds"])
-        return DetectionSettings(float(threshold.value), by_label.value)
+        return settings.DetectionSettings(float(threshold.value), by_label.value)
 
     @property
     def _detector(self) -> "Detector | None":
@@ -92,9 +85,9 @@ class DetectorNode(ManagedNode):
         self._spatial = SpatialOutput(
             self, self._source, self._depth_transport, self._output.target_frame
         )
-        self._live = LiveDetector(
+        self._live = live.LiveDetector(
             networks,
-            LazyMasks(self._mask_settings, self._network_settings),
+            live.LazyMasks(self._mask_settings, self._network_settings),
             self._queue,
             self._options,
             self._answer,
@@ -201,12 +194,12 @@ class DetectorNode(ManagedNode):
     def _ready(self) -> "Detector":
         detector = self._detector
         if detector is None or not detector.model.labels:
-            raise FewshotError(NOTHING_TAUGHT if detector else self._models.why_silent())
+            raise FewshotError(live.NOTHING_TAUGHT if detector else self._models.why_silent())
         return detector
 
-    def _options(self) -> DetectOptions:
+    def _options(self) -> live.DetectOptions:
         masks = bool(self._masks.get_subscription_count()) or self._spatial.wants_masks
-        return DetectOptions(self._detection, self.get_parameter("keep_doubtful").value, masks)
+        return live.DetectOptions(self._detection, self.get_parameter("keep_doubtful").value, masks)
 
     def _look(self, image: Any) -> tuple[CameraFrame, Detections]:
         frame = self._decoded(image)
@@ -227,7 +220,7 @@ class DetectorNode(ManagedNode):
 
     async def _on_detect(self, request: Detect.Request) -> dict[str, Any]:
         is_own = request.threshold < 0
-        detection = self._detection if is_own else DetectionSettings(request.threshold)
+        detection = self._detection if is_own else settings.DetectionSettings(request.threshold)
         image_rgb = encodings.image_rgb(request.image)
         detector = self._ready()
         work = self._requests.submit(self._live.found_by, detector, image_rgb, detection)

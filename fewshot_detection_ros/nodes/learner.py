@@ -13,15 +13,9 @@ from std_msgs.msg import String
 from vision_msgs.msg import BoundingBox2D, Detection2DArray
 
 from fewshot_detection_ros.action import Demonstrate
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import clean_label
-from fewshot_detection_ros.core.settings import (
-    HeadSettings,
-    LearningSettings,
-    NetworkSettings,
-    ReachSettings,
-    SpeechSettings,
-)
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback, Model
 from fewshot_detection_ros.nodes.conversions import box_message, header_message, image_message
@@ -41,9 +35,8 @@ from fewshot_detection_ros.service.live import LiveLearner
 from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.srv import Correct, Instruct, Locate, Teach
-from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.feedback import Feedback, Status
-from fewshot_detection_ros.teaching.lesson import Lesson
+from fewshot_detection_ros.teaching.lesson import Clock, Lesson
 from fewshot_detection_ros.teaching.sampling import Missing
 from fewshot_detection_ros.teaching.session import Session
 
@@ -54,14 +47,14 @@ if TYPE_CHECKING:  # it brings torch
 class LearnerNode(ManagedNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("learner", **options)
-        self._learning = declare_with_memory(self, LearningSettings)
+        self._learning = declare_with_memory(self, settings.LearningSettings)
         self._keep_lessons = declare(self, KeepingSettings).keep_lessons
-        self._head_settings = declare(self, HeadSettings)
-        self._network_settings = declare(self, NetworkSettings)
+        self._head_settings = declare(self, settings.HeadSettings)
+        self._network_settings = declare(self, settings.NetworkSettings)
         self._source = declare(self, SourceSettings).source
         self._depth_transport = declare(self, DepthSettings).depth_transport
-        self._reach = declare(self, ReachSettings)
-        self._speech = declare(self, SpeechSettings)
+        self._reach = declare(self, settings.ReachSettings)
+        self._speech = declare(self, settings.SpeechSettings)
 
     def configure(self) -> None:
         self.resources.enter_context(sole_server(self, "teach"))

@@ -1,14 +1,17 @@
 """`ManagedNode`: the lifecycle, topics and diagnostics that the nodes have in common."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import rclpy.task
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -16,11 +19,13 @@ from rclpy.timer import Timer
 from sensor_msgs.msg import CompressedImage, Image
 
 from fewshot_detection_ros.core.errors import FewshotError, explained
-from fewshot_detection_ros.nodes.health import Health
+from fewshot_detection_ros.core.realtime import Rates
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.settings import NodeSettings
 from fewshot_detection_ros.sources.messages import without_transport
+
+REFUSAL_SHOWN_S = 10.0  # in the diagnostics; the same refusal is logged no more often than this
 
 T = TypeVar("T")
 Fields = dict[str, Any]  # of a response
@@ -31,6 +36,49 @@ NEWEST = QoSProfile(depth=4)  # rides out a hiccup, but a node that falls behind
 QUEUED = QoSProfile(depth=10)
 REQUESTS = QoSProfile(depth=1000)  # one that fell out of the queue would never be answered
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class Health:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._rates = Rates()
+        self._problems: list[str] = []
+        self._last_refusal = ""
+        self._refused_at = -REFUSAL_SHOWN_S
+        self._refusals = 0
+
+    def refuse(self, reason: str) -> None:
+        """Notes input that could not be used. A broken camera does not flood the log."""
+        self._refusals += 1
+        quiet_s = REFUSAL_SHOWN_S if reason == self._last_refusal else 0.5
+        if time.monotonic() - self._refused_at > quiet_s:
+            self._last_refusal = reason
+            self._refused_at = time.monotonic()
+            self._node.get_logger().warning(reason)
+
+    def report(
+        self, problems: list[str], counts: Mapping[str, int], values: Mapping[str, object]
+    ) -> None:
+        """Publishes one status. `counts` are running totals, shown as rates since the last one."""
+        for problem in problems:
+            if problem not in self._problems:
+                self._node.get_logger().warning(problem)
+        self._problems = problems
+        now = time.monotonic()
+        if now - self._refused_at < REFUSAL_SHOWN_S:
+            problems = [*problems, self._last_refusal]
+        details = {**self._rates.since_last(counts), **values, "refused messages": self._refusals}
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,
+            name=self._node.get_fully_qualified_name(),
+            hardware_id=str(values.get("device", "")),
+            message=". ".join(problems) or "OK",
+            values=[KeyValue(key=key, value=str(value)) for key, value in details.items()],
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(message)
 
 
 class ManagedNode(LifecycleNode):

@@ -9,17 +9,8 @@ from fewshot_detection_ros import srv
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import check_lesson_length
+from fewshot_detection_ros.service import edits
 from fewshot_detection_ros.service.change import Change
-from fewshot_detection_ros.service.edits import (
-    Forget,
-    Join,
-    Rebox,
-    Redo,
-    Remove,
-    Rename,
-    Undo,
-    from_json,
-)
 from fewshot_detection_ros.service.teach import NameBox
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.files import about
@@ -60,26 +51,26 @@ def _name_box(request: srv.NameBox.Request) -> NameBox:
     )
 
 
-def _remove(request: srv.Remove.Request) -> Remove:
-    return Remove(request.lesson, None if request.frame < 0 else request.frame, request.erase)
+def _remove(request: srv.Remove.Request) -> edits.Remove:
+    return edits.Remove(request.lesson, None if request.frame < 0 else request.frame, request.erase)
 
 
-def _rebox(request: srv.Rebox.Request) -> Rebox:
+def _rebox(request: srv.Rebox.Request) -> edits.Rebox:
     box_xyxy = tuple(messages.box_xyxy(request.box))
     which = None if request.which < 0 else request.which
-    return Rebox(request.lesson, request.frame, box_xyxy, request.label or None, which)
+    return edits.Rebox(request.lesson, request.frame, box_xyxy, request.label or None, which)
 
 
 # By each service's name: its type, and the change that a request asks for.
 CHANGES: dict[str, tuple[type, Callable[[Any], Change]]] = {
     "name_box": (srv.NameBox, _name_box),
-    "forget": (srv.Forget, lambda request: Forget(request.label, erase=True)),
-    "rename": (srv.Rename, lambda request: Rename(request.old_label, request.new_label)),
-    "merge_objects": (srv.Rename, lambda request: Join(request.old_label, request.new_label)),
+    "forget": (srv.Forget, lambda request: edits.Forget(request.label, erase=True)),
+    "rename": (srv.Rename, lambda request: edits.Rename(request.old_label, request.new_label)),
+    "merge_objects": (srv.Rename, lambda request: edits.Join(request.old_label, request.new_label)),
     "remove": (srv.Remove, _remove),
     "rebox": (srv.Rebox, _rebox),
-    "undo": (Trigger, lambda _: Undo()),
-    "redo": (Trigger, lambda _: Redo()),
-    "undo_change": (srv.UndoChange, lambda request: Undo(request.model_version)),
-    "edit": (srv.Edit, lambda request: from_json(request.json)),
+    "undo": (Trigger, lambda _: edits.Undo()),
+    "redo": (Trigger, lambda _: edits.Redo()),
+    "undo_change": (srv.UndoChange, lambda request: edits.Undo(request.model_version)),
+    "edit": (srv.Edit, lambda request: edits.from_json(request.json)),
 }

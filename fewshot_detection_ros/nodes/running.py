@@ -13,12 +13,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
+from fewshot_detection_ros.core import realtime
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.realtime import (
-    freeze_garbage_collection,
-    limit_openmp_spinning,
-    wait_for_a_signal,
-)
 from fewshot_detection_ros.nodes.managed import LAST_ANSWERS_S, ManagedNode
 
 
@@ -34,11 +30,11 @@ def run(*factories: Callable[[], ManagedNode]) -> None:
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
-        limit_openmp_spinning()
+        realtime.limit_openmp_spinning()
         nodes = [factory() for factory in factories]
         with spinning([each for node in nodes for each in (node, *node.companions())]):
-            freeze_garbage_collection()
-            wait_for_a_signal()
+            realtime.freeze_garbage_collection()
+            realtime.wait_for_a_signal()
     except KeyboardInterrupt:
         pass
     except FewshotError as error:

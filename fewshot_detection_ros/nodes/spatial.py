@@ -16,7 +16,7 @@ from fewshot_detection_ros.nodes import solids
 from fewshot_detection_ros.nodes.conversions import header_message
 from fewshot_detection_ros.nodes.depth import TF_QOS, DepthInput
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.perception.depth.solids import DepthScene
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.depth import RecentDepths

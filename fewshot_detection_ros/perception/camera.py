@@ -1,5 +1,9 @@
-"""The pinhole model of a rectified camera. Optical frame: x right, y down, z forward."""
+"""A rectified camera: its pinhole model, and the depth of what it sees.
 
+In the optical frame, x is right, y down and z forward.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,3 +50,12 @@ class Camera:
 def measured(depth_m: Array) -> Array:
     """A float32 copy with NaN for what no camera measures, such as 0, infinity or 1e38 m."""
     return np.where((depth_m > 1e-3) & (depth_m < 1e3), depth_m, np.nan).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class DepthMap:
+    depth_m: Array  # the picture's view, at any size; NaN where unknown
+    camera: Camera | None  # the picture's, if it is calibrated
+
+
+ReadDepth = Callable[[], DepthMap]  # decoding or matching takes time, so it waits until needed

@@ -13,7 +13,7 @@ from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.erasing import erase_frames, erase_object
 from fewshot_detection_ros.memory.history import History, State
 from fewshot_detection_ros.memory.lessons import StoredBox, StoredFrame, StoredLesson
-from fewshot_detection_ros.service.change import Edit, Edited, Outcome, Snapshot
+from fewshot_detection_ros.service.change import Edit, Edited, Intake, Outcome, Snapshot
 
 Corners = tuple[float, float, float, float]
 
@@ -174,15 +174,20 @@ class Undo(Edit):
 
     model_version: int | None = None
 
-    def apply(self, history: History, snapshot: Snapshot) -> Edited:
-        present = history.states[history.position]
+    def prepare(self, intake: Intake) -> Edit:
+        """Names the last change now, as another writer may get in while the model is trained."""
+        history = intake.memory.history()
         if self.model_version is not None:
-            _check_is_next(self.model_version, history.undoable, "undo")
-        if not history.undoable and present.change:
-            raise FewshotError(f"{present.change} cannot be undone; `remove` takes out any lesson")
-        if not history.undoable:
-            raise FewshotError("there is nothing to undo")
-        return Edited(history.stepped(-1), f"Undid {present.change}.")
+            return self
+        if history.undoable:
+            return Undo(history.undoable[0].version, saw=self.saw)
+        if change := history.states[0].change:
+            raise FewshotError(f"{change} cannot be undone; `remove` takes out any lesson")
+        raise FewshotError("there is nothing to undo")
+
+    def apply(self, history: History, snapshot: Snapshot) -> Edited:
+        state = _next_of(history.undoable, self.model_version, "undo")
+        return Edited(history.stepped(-1), f"Undid {state.change}.")
 
 
 @dataclass(frozen=True)
@@ -192,13 +197,10 @@ class Redo(Edit):
     model_version: int | None = None
 
     def apply(self, history: History, snapshot: Snapshot) -> Edited:
-        if self.model_version is not None:
-            _check_is_next(self.model_version, history.redoable, "redo")
-        if not history.redoable:
-            raise FewshotError("there is nothing to redo: nothing was undone since the last change")
+        state = _next_of(history.redoable, self.model_version, "redo")
         after = history.stepped(1)
         after = after.with_present(version=after.version)  # so that this answer names it
-        return Edited(after, f"Redid {history.redoable[0].change}.")
+        return Edited(after, f"Redid {state.change}.")
 
 
 KINDS = {kind.__name__.lower(): kind for kind in (Rename, Join, Forget, Remove, Rebox, Undo, Redo)}
@@ -223,13 +225,16 @@ def from_json(text: str | bytes) -> Edit:
         raise FewshotError(" ".join(map(str, (*first["loc"], first["msg"])))) from error
 
 
-def _check_is_next(version: int, waiting: tuple[State, ...], verb: str) -> None:
-    """Refuses to undo or redo a change, unless it is the first of those `waiting` for that."""
-    state = next((each for each in waiting if each.version == version), None)
+def _next_of(waiting: tuple[State, ...], version: int | None, verb: str) -> State:
+    """The first change that is `waiting` to be undone or redone, unless another is named."""
+    state = next((each for each in waiting if version in (None, each.version)), None)
+    if state is None and version is None:
+        raise FewshotError(f"there is nothing to {verb}: nothing was undone since the last change")
     if state is None:
         raise FewshotError(f"that change is no longer there to {verb}")
     if state is not waiting[0]:
         raise FewshotError(f"to {verb} {state.change}, first {verb} {waiting[0].change}")
+    return state
 
 
 def _mentions(history: History, label: str) -> int:

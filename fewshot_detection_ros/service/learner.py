@@ -157,8 +157,7 @@ class Learner:
             cache.prune(after.history.every_picture())
         outcome = edit.outcome(before, after)
         try:
-            for old, new in renames(before.lessons, after.history.lessons).items():
-                self.queue.rename(old, new)
+            self.queue.rename(renames(before.lessons, after.history.lessons))
             self.queue.keep_only(after.history.objects)
         except FewshotError as error:  # the change itself is stored
             return replace(outcome, message=f"{outcome.message} Its sightings were left: {error}.")

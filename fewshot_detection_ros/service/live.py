@@ -137,14 +137,20 @@ class LiveLearner:
                 self._check_not_dismissed()
                 self._report(Status("training", self._in_hand[-1]))
                 outcome = self._learner.apply(change, self._progress, self._listener.on_feedback)
-            self._publish()
         except Exception as error:
             message = self._listener.explain(error)
             self._finish(Status(success=False, message=message))
             future.set_exception(FewshotError(message))
-        else:
-            self._finish(Status(message=outcome.message))
-            future.set_result(outcome)
+            return
+        try:
+            self._publish()
+        except Exception as error:
+            self._listener.complain(error)
+            outcome = replace(
+                outcome, message=f"{outcome.message} It is stored, but not yet in use."
+            )
+        self._finish(Status(message=outcome.message))
+        future.set_result(outcome)
 
     def _finish(self, status: Status) -> None:
         self._in_hand.pop()

@@ -20,9 +20,8 @@ from fewshot_detection_ros.sources.bags.storage import Record
 from fewshot_detection_ros.sources.bags.topics import TopicFinder
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.videos import Video
-from fewshot_detection_ros.teaching.clocks import Event, Playback
 from fewshot_detection_ros.teaching.commands import Command
-from fewshot_detection_ros.teaching.lesson import Lesson
+from fewshot_detection_ros.teaching.lesson import Event, Lesson, Playback
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES, INTERVAL_S
 from fewshot_detection_ros.teaching.session import Session
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.maps import DepthMap, ReadDepth
+from fewshot_detection_ros.perception.camera import Camera, DepthMap, ReadDepth
 from fewshot_detection_ros.perception.depth.registration import registered
 from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
 from fewshot_detection_ros.sources import encodings, messages

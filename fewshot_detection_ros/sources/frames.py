@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fewshot_detection_ros.core.boxes import Array, Detections
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,16 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections, same_tracks
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import DetectionSettings
+from fewshot_detection_ros.core.settings import DetectionSettings, MaskSettings, NetworkSettings
 from fewshot_detection_ros.memory.sightings import SightingQueue
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
-from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.perception.camera import ReadDepth
+from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.streaming.scheduler import CameraFrame, Scheduler, Trigger
+
+if TYPE_CHECKING:  # it brings torch
+    from fewshot_detection_ros.perception.networks.sam import Segmenter
+
+RETRY_S = 60.0  # without a connection, each attempt at a download holds the networks up
 
 if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.detection.detector import Detector
@@ -29,6 +34,32 @@ if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.streaming.frame_cache import FrameCache
 
 NOTHING_TAUGHT = "nothing has been taught yet"
+
+
+class LazyMasks:
+    def __init__(self, settings: MaskSettings, networks: NetworkSettings) -> None:
+        self._settings = settings
+        self._networks = networks
+        self._segmenter: Segmenter | None = None
+        self._fault = ""
+        self._failed_at = -RETRY_S
+
+    def problems(self) -> list[str]:
+        is_recent = time.monotonic() < self._failed_at + 2 * RETRY_S
+        return [f"no masks: {self._fault}"] if self._fault and is_recent else []
+
+    def masked(self, image_rgb: Array, found: Detections) -> Detections:
+        """If the network cannot be had, the boxes go on without."""
+        if self._fault and time.monotonic() < self._failed_at + RETRY_S:
+            return found
+        try:
+            self._segmenter = self._segmenter or shared_segmenter(self._settings, self._networks)
+            found = self._segmenter.masked(image_rgb, found)
+            self._fault = ""
+        except FewshotError as error:
+            self._fault = str(error)
+            self._failed_at = time.monotonic()
+        return found
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.realtime import NewestWorker
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.tracking import Tracker
 from fewshot_detection_ros.streaming.thumbnail import Thumbnail
 

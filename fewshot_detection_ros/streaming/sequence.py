@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.settings import TrackingSettings
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.tracking import Tracker
 
 Detect = Callable[[Array, ReadDepth | None], Detections]

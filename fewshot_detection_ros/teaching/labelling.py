@@ -10,8 +10,8 @@ from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.core.errors import FewshotError, LessonError
 from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.memory.spool import Spool, View
-from fewshot_detection_ros.perception.appearance import sharpness
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
+from fewshot_detection_ros.perception.crops import sharpness
 from fewshot_detection_ros.perception.depth.sizes import taught_sizes_m
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions

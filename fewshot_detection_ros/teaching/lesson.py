@@ -2,15 +2,51 @@
 
 import math
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fewshot_detection_ros.core.errors import LessonError
-from fewshot_detection_ros.teaching.clocks import Clock
 from fewshot_detection_ros.teaching.sampling import FrameSampler, Missing, Sample
+
+Event = tuple[float, Callable[[], None]]  # a time in seconds, and what happens then
 
 MAX_BACKLOG = 100  # decoded frames that wait for the networks; past it the camera is ignored
 SKIPPED = 3  # the most frames in a row that are left out, and the fewest that are left waiting
+
+
+class Clock:
+    """Real time. Another thread brings the messages."""
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    def wait(self, changed: threading.Condition, deadline_s: float) -> None:
+        """Returns once something may have happened. The caller holds `changed`."""
+        changed.wait(deadline_s - self.now_s())
+
+
+class Playback(Clock):
+    """To wait is to play the next event, so nothing is read before it is needed."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self._events = iter(events)
+        self._now_s = 0.0
+
+    @property
+    def ended(self) -> bool:
+        return self._now_s == math.inf
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def wait(self, changed: threading.Condition, deadline_s: float) -> None:
+        self.advance()
+
+    def advance(self) -> None:
+        self._now_s, happen = next(self._events, (math.inf, None))
+        if happen is not None:
+            happen()
 
 
 class Lesson:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import check_lesson_length
-from fewshot_detection_ros.perception.depth.maps import ReadDepth
+from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.tracking.following import Follower
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pairing import TOLERANCE_NS, WAITING, Pairer

@@ -13,16 +13,8 @@ from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
-from fewshot_detection_ros.teaching.clocks import Clock
-from fewshot_detection_ros.teaching.lesson import Lesson
-from fewshot_detection_ros.teaching.sampling import (
-    CORRECTION_FRAMES,
-    DEFAULT_FRAMES,
-    INTERVAL_S,
-    FrameSampler,
-    Missing,
-    Sample,
-)
+from fewshot_detection_ros.teaching import sampling
+from fewshot_detection_ros.teaching.lesson import Clock, Lesson
 
 DEFAULT_TIMEOUT_S = 30.0
 MAX_TIMEOUT_S = 86_400.0
@@ -36,7 +28,7 @@ class Session:
         self,
         clock: Clock,
         colour_alone: bool = False,
-        explain: Callable[[Missing], str] = lambda missing: missing.reason,
+        explain: Callable[[sampling.Missing], str] = lambda missing: missing.reason,
     ) -> None:
         self.lessons: list[Lesson] = []  # the latest, after those still on their way to the memory
         self._clock = clock
@@ -61,9 +53,9 @@ class Session:
             raise FewshotError(
                 f"the timeout must be 0 to {MAX_TIMEOUT_S:g} seconds, not {timeout_s}"
             )
-        frames = frames or (CORRECTION_FRAMES if correction else DEFAULT_FRAMES)
+        frames = frames or (sampling.CORRECTION_FRAMES if correction else sampling.DEFAULT_FRAMES)
         timeout_s = timeout_s or DEFAULT_TIMEOUT_S
-        interval_s = min(INTERVAL_S, timeout_s / TIMEOUT_MARGIN / frames)
+        interval_s = min(sampling.INTERVAL_S, timeout_s / TIMEOUT_MARGIN / frames)
         return self._watch(label, frames, interval_s, timeout_s, first_box)
 
     def begin_whole(self, label: str, frames: int, duration_s: float) -> Lesson:
@@ -100,7 +92,7 @@ class Session:
         try:
             boxes = messages.detections(message)
         except FewshotError as error:
-            self.feed(partial(FrameSampler.refuse_boxes, cause=str(error)))
+            self.feed(partial(sampling.FrameSampler.refuse_boxes, cause=str(error)))
             raise
         stamp_ns = messages.stamp_ns(message.header)
         if messages.is_depth_guess(message):
@@ -108,7 +100,7 @@ class Session:
         else:
             self.feed(lambda to: to.add_boxes(stamp_ns, boxes))
 
-    def feed(self, add: Callable[[FrameSampler], list[Sample] | None]) -> None:
+    def feed(self, add: Callable[[sampling.FrameSampler], list[sampling.Sample] | None]) -> None:
         """Runs one of the sampler's methods for the lesson that is watching, if any is."""
         if lesson := self.watching:
             lesson.feed(add)
@@ -124,7 +116,7 @@ class Session:
         if current := self.watching:  # both would be taught the one object in view
             subject = current.sampler.label or "the background"
             raise FewshotError(f"the camera is busy with a lesson on {subject!r}")
-        sampler = FrameSampler(label, frames, interval_s, first_box, self._colour_alone)
+        sampler = sampling.FrameSampler(label, frames, interval_s, first_box, self._colour_alone)
         for earlier in self.lessons:
             earlier.finish()
         lesson = Lesson(sampler, self._clock, timeout_s, self._explain)

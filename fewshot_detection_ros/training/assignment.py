@@ -17,9 +17,8 @@ from torch import Tensor
 
 from fewshot_detection_ros.core.boxes import Array, Detections, iou, share_inside
 from fewshot_detection_ros.core.tensors import Rows
-from fewshot_detection_ros.perception.appearance import sharpness
-from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.perception.crops import sharpness
+from fewshot_detection_ros.perception.regions import Regions, pack, unpack
 
 SHORTLIST = 6  # regions that each box might mean
 

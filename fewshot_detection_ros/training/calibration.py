@@ -14,7 +14,7 @@ from torch import Tensor
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.calibration import STEPS, Calibrator, Logistic
 from fewshot_detection_ros.heads import HEADS
-from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.perception.regions import pack, unpack
 
 log = logging.getLogger(__name__)
 

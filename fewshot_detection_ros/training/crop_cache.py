@@ -12,9 +12,8 @@ from safetensors.numpy import load, save
 from torch import Tensor
 
 from fewshot_detection_ros.core.boxes import Array
-from fewshot_detection_ros.perception.appearance import BINS, colours, tint
-from fewshot_detection_ros.perception.crops import BoxedPicture
-from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.perception.crops import BINS, BoxedPicture, colours, tint
+from fewshot_detection_ros.perception.regions import pack, unpack
 from fewshot_detection_ros.perception.tiles import relative_sizes
 from fewshot_detection_ros.training.augmentation import CutOut, cut_out, pasted
 from fewshot_detection_ros.training.training_set import TrainingSet

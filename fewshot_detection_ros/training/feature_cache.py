@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.core.boxes import Array, Detections
-from fewshot_detection_ros.core.tensor_boxes import box_iou
+from fewshot_detection_ros.core.tensors import box_iou
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.cache import Cache
 from fewshot_detection_ros.memory.contents import Contents

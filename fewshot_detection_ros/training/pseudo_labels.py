@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.core.tensor_boxes import box_iou
-from fewshot_detection_ros.core.tensors import dots
+from fewshot_detection_ros.core.tensors import box_iou, dots
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.interface import Examples, Positives
-from fewshot_detection_ros.training.negatives import OFF_OBJECT, Background
+from fewshot_detection_ros.training.examples import OFF_OBJECT, Background
 
 LABELLER = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 CENTRES_A_CLASS = 8

@@ -1,21 +1,33 @@
-"""Lessons → examples → head → model."""
+"""Lessons → examples → head → model, and the same examples for reweighting's base weights."""
 
+import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.interface import Examples, Head
+from fewshot_detection_ros.memory.cache import Cache
+from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.history import Recipe
+from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.model import Model
+from fewshot_detection_ros.memory.spool import Spool
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.calibration import Calibration
 from fewshot_detection_ros.training.cross_validation import confusions, cross_validate, twins
-from fewshot_detection_ros.training.negatives import Background, sample_background
-from fewshot_detection_ros.training.positives import taught_examples
+from fewshot_detection_ros.training.examples import Background, sample_background, taught_examples
+from fewshot_detection_ros.training.feature_cache import FeatureCache
 from fewshot_detection_ros.training.pseudo_labels import pseudo_label
 from fewshot_detection_ros.training.training_set import TrainingSet
 from fewshot_detection_ros.training.verifier import fit_verifier
+from fewshot_detection_ros.training.views import extract
 
 
 class Trained(NamedTuple):
@@ -67,3 +79,24 @@ def gather_examples(training_set: TrainingSet) -> tuple[Examples, Background]:
         networks=networks.identity,
     )
     return examples, background
+
+
+def examples_in(frames: Iterable[Frame], networks: Networks) -> tuple[Examples, tuple[str, ...]]:
+    """The examples that teaching these frames would train on, and their labels."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Memory(folder).reading() as empty,
+        Spool() as spool,
+    ):
+        lesson = StoredLesson(frames=spool.gather(extract(frames, networks)))
+        features = FeatureCache(empty, spool, Cache(Path(folder)), networks)
+        training_set = TrainingSet([replace(lesson, absent=tuple(lesson.labels))], features)
+        if not training_set.labels:
+            raise FewshotError("the pictures have no boxes to train on")
+        return pseudo_label(*gather_examples(training_set)), training_set.labels
+
+
+def without(labels: Iterable[str], frames: Iterable[Frame]) -> Iterable[Frame]:
+    """The frames that show none of the labels, which then stay novel even as background."""
+    novel = set(labels)
+    return (f for f in frames if novel.isdisjoint([*f.objects.labels, *f.ignored.labels]))

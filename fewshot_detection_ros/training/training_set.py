@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, groupby, zip_longest
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.detection.sizes import sizes_taught_m
 from fewshot_detection_ros.memory.history import CORRECTED, Place, Usage
 from fewshot_detection_ros.memory.lessons import BoxKey, StoredBox, StoredLesson, objects_in
-from fewshot_detection_ros.perception.features import unpack
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.perception.regions import Regions, unpack
 from fewshot_detection_ros.training.assignment import FAULTS
 from fewshot_detection_ros.training.feature_cache import FeatureCache
-from fewshot_detection_ros.training.last_word import SAME_VIEW, Statement, overruled
 
 EXEMPLARS_IN_ALL = 1200  # shared among the objects, so that training time levels off
 FEWEST_EXEMPLARS = 6  # of one object
@@ -26,6 +26,18 @@ BOXLESS_FRAMES = 120  # the most of each sort that are trained on, or else one a
 ALIKE = "too like others"
 UNTAUGHT = "of no taught object"
 CROWDED = "with only crowds"
+
+# The cosine between two regions. A sensor's noise leaves a still thing's above it as a rule, and
+# in samples of five benchmark sets, no two objects came nearer than 0.93.
+SAME_VIEW = 0.97
+
+
+class Statement(NamedTuple):
+    """That some regions of a frame are an object, or that they are not."""
+
+    frame: int
+    labels: Sequence[str]
+    packed: Tensor  # (regions, channels)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -208,3 +220,20 @@ def _farthest_views(views: list[Exemplar], most: int) -> list[Exemplar]:
         rows.append(int(nearest.argmin()))
         nearest = torch.maximum(nearest, features @ features[rows[-1]])
     return [views[row] for row in rows]
+
+
+def overruled(statements: Sequence[Statement], contrary: Sequence[Statement]) -> list[bool]:
+    """For statements on one region and one label each, whether a later one said the contrary."""
+    is_overruled = torch.zeros(len(statements), dtype=torch.bool)
+    if statements and contrary:
+        features = unpack(torch.cat([statement.packed for statement in statements]))
+        for later in contrary:
+            rows = [
+                row
+                for row, statement in enumerate(statements)
+                if statement.frame < later.frame and statement.labels[0] in later.labels
+            ]
+            if rows:
+                cosines = dots(features[rows], unpack(later.packed))
+                is_overruled[rows] |= cosines.amax(dim=1) > SAME_VIEW
+    return is_overruled.tolist()

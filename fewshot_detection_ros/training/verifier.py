@@ -1,4 +1,9 @@
-"""Fitting the `Verifier`: a FALKON classifier on crops, and what it compares a crop with."""
+"""Fitting the `Verifier`: a FALKON classifier on crops, the taught views and the corrections.
+
+A correction refuses what looks more like it than like any taught view, and lowers no other score.
+As a classifier's negative it would also count against all that shares its room and its light, the
+object itself included.
+"""
 
 from math import ceil
 
@@ -6,24 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.core.tensors import dots
-from fewshot_detection_ros.detection.verification import (
-    Appearances,
-    Corrected,
-    Objects,
-    Verifier,
-    ramp,
-)
+from fewshot_detection_ros.core.tensors import box_iou, dots, nms
+from fewshot_detection_ros.detection import verification
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric, whitening
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
-from fewshot_detection_ros.perception.features import pack, unpack
-from fewshot_detection_ros.training.corrections import corrected_crops
+from fewshot_detection_ros.perception.regions import pack, unpack
 from fewshot_detection_ros.training.crop_cache import Crop, CropCache
 from fewshot_detection_ros.training.cross_validation import folds
-from fewshot_detection_ros.training.positives import framings
-from fewshot_detection_ros.training.training_set import TrainingSet
+from fewshot_detection_ros.training.examples import framings
+from fewshot_detection_ros.training.training_set import Exemplar, Statement, TrainingSet, overruled
 
 CENTRES = 1000
 CENTRES_A_CLASS = 6
@@ -39,8 +37,14 @@ CATEGORY = 0.7  # cosines between a crop and the nearest of its class
 ONE_OBJECT = 0.82
 USUAL_COLOUR_MATCH = 0.9  # of an object with one view
 
+ON_OBJECT = 0.6  # IoU
+ON_A_THING = 4  # regions
+IN_A_ROOM = 8
 
-def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) -> Verifier:
+
+def fit_verifier(
+    examples: Examples, training_set: TrainingSet, bank: Tensor
+) -> verification.Verifier:
     """`bank` holds the crops of ordinary things, and may be empty."""
     exemplars = training_set.exemplars
     classes = examples.exemplars.classes
@@ -66,7 +70,7 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
     metric = _metric(positives, positive_classes, bank)
     classifier = _classifier(metric(positives), positive_classes, metric(bank))
 
-    taught = Appearances(
+    taught = verification.Appearances(
         classes=classes,
         crops=metric(crops),
         colours=colours,
@@ -75,13 +79,13 @@ def fit_verifier(examples: Examples, training_set: TrainingSet, bank: Tensor) ->
         scenes=unpack(torch.stack([each.packed_scene for each in exemplars])).to(crops.device),
     )
     refused, refused_classes = corrected_crops(training_set, examples.exemplars, cache)
-    return Verifier(
+    return verification.Verifier(
         metric=metric,
         classifier=classifier,
         with_bank=with_bank,
         taught=taught,
-        corrected=Corrected(classes=refused_classes, crops=metric(refused)),
-        objects=Objects(
+        corrected=verification.Corrected(classes=refused_classes, crops=metric(refused)),
+        objects=verification.Objects(
             views=members.sum(dim=0).float(),
             specificities=specificities,
             colour_matches=_colour_matches(colours, members, folds(examples.exemplars)),
@@ -140,7 +144,7 @@ def _specificities(crops: Tensor, members: Tensor) -> Tensor:
     """(classes,) 1 where each view has another close by. A lone view might be of either sort."""
     others = (members.float() @ members.float().T).fill_diagonal_(0) > 0
     nearest = _by_class(_nearest(dots(crops, crops), others), members).nanmedian(dim=0).values
-    return ramp(nearest, CATEGORY, ONE_OBJECT).nan_to_num(0.5)
+    return verification.ramp(nearest, CATEGORY, ONE_OBJECT).nan_to_num(0.5)
 
 
 def _colour_matches(colours: Tensor, members: Tensor, folds: Tensor) -> Tensor:
@@ -157,3 +161,51 @@ def _nearest(similarities: Tensor, among: Tensor) -> Tensor:
 def _by_class(values: Tensor, members: Tensor) -> Tensor:
     """(V, classes) with NaN outside each view's own class."""
     return values[:, None].where(members, torch.nan)
+
+
+def corrected_crops(
+    training_set: TrainingSet, exemplars: Positives, cache: CropCache
+) -> tuple[Tensor, Tensor]:
+    """Their features, and the class that each is not. Views taught again since are left out."""
+    refused = [
+        (crop, each.statement)
+        for each in training_set.counterexamples
+        for crop in _on_the_same_thing(each, training_set)
+    ]
+    for frame in training_set.empty_frames:
+        refused += _most_alike(frame, exemplars, training_set)
+    taught = [each.statement for each in training_set.exemplars]
+    taken_back = overruled([statement for _, statement in refused], taught)
+    refused = [each for each, gone in zip(refused, taken_back, strict=True) if not gone]
+    classes = [training_set.labels.index(statement.labels[0]) for _, statement in refused]
+    features = cache.describe([crop for crop, _ in refused]).features
+    return features, exemplars.classes.new_tensor(classes)
+
+
+def _on_the_same_thing(counterexample: Exemplar, training_set: TrainingSet) -> list[Crop]:
+    """Its own region, and the likeliest others that would take its place if it alone went."""
+    frame = counterexample.frame
+    own_xyxy = counterexample.region_xyxy
+    regions_xyxy = training_set.regions(frame).boxes_xyxy
+    others_xyxy = regions_xyxy[box_iou(regions_xyxy, own_xyxy[None])[:, 0] >= ON_OBJECT]
+    return list(dict.fromkeys(Crop.of(frame, box) for box in [own_xyxy, *others_xyxy[:ON_A_THING]]))
+
+
+def _most_alike(
+    frame: int, exemplars: Positives, training_set: TrainingSet
+) -> list[tuple[Crop, Statement]]:
+    """In a frame that shows "none of mine", what looks most like the objects known by then."""
+    absent = torch.tensor(training_set.absent_from(frame), device=exemplars.classes.device)
+    known = exemplars[absent[exemplars.classes]]
+    if not len(known):
+        return []
+    regions = training_set.regions(frame)
+    cosines, nearest = dots(unpack(regions.features).to(absent.device), known.features).max(dim=1)
+    labels = [training_set.labels[index] for index in known.classes[nearest].tolist()]
+    return [
+        (
+            Crop.of(frame, regions.boxes_xyxy[row]),
+            Statement(frame, [labels[row]], regions.features[row, None]),
+        )
+        for row in nms(regions.boxes_xyxy, cosines.cpu(), ON_OBJECT)[:IN_A_ROOM].tolist()
+    ]

@@ -14,8 +14,7 @@ from fewshot_detection_ros.console.robot import Subscriptions
 from fewshot_detection_ros.core.settings import DetectionSettings, MaskSettings, NetworkSettings
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.service.learner import Learner
-from fewshot_detection_ros.streaming.live import DetectOptions
-from fewshot_detection_ros.streaming.masking import LazyMasks
+from fewshot_detection_ros.streaming.live import DetectOptions, LazyMasks
 
 
 def test_settings_that_are_changed_at_once_all_hold(tmp_path, monkeypatch):

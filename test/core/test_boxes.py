@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms, box_iou
 
-from fewshot_detection_ros.core import tensor_boxes
+from fewshot_detection_ros.core import tensors
 from fewshot_detection_ros.core.boxes import Detections, iou, share_inside
 
 box = st.tuples(*[st.integers(0, 50)] * 2, *[st.integers(1, 50)] * 2)
@@ -41,5 +41,5 @@ def test_suppression_in_fixed_rounds_is_the_greedy_one(seed, count, most_iou):
         torch.rand(count, generator=chance),
     )
     classes = torch.randint(2, (count,), generator=chance)
-    ours = tensor_boxes.nms(boxes_xyxy, scores, most_iou, classes)
+    ours = tensors.nms(boxes_xyxy, scores, most_iou, classes)
     assert ours.tolist() == batched_nms(boxes_xyxy, scores, classes, most_iou).tolist()

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.core.tensor_boxes import box_iou
+from fewshot_detection_ros.core.tensors import box_iou
 from fewshot_detection_ros.detection.calibration import STEPS, Calibrator
 from fewshot_detection_ros.detection.candidates import SAME_OBJECT, Candidates
 from fewshot_detection_ros.training.calibration import SHIPPED, Calibration

@@ -2,7 +2,7 @@ import pytest
 
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.matching import Boxes
-from fewshot_detection_ros.evaluation.reliability import Reliability
+from fewshot_detection_ros.evaluation.tally import Reliability
 
 MUG, CROWD, IN_CROWD, BARE = [0, 0, 10, 10], [50, 0, 90, 40], [55, 5, 60, 10], [20, 20, 30, 30]
 

@@ -6,10 +6,9 @@ import pytest
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.evaluation.metrics import Curve, average_precisions
 from fewshot_detection_ros.evaluation.mistakes import WorstMistakes
-from fewshot_detection_ros.evaluation.reliability import Reliability
 from fewshot_detection_ros.evaluation.report import charts, render
 from fewshot_detection_ros.evaluation.results import Evaluation
-from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.evaluation.tally import Reliability, Tally
 from fewshot_detection_ros.sources.frames import Frame
 
 MARKUP = '"><script>{{ 7 * 7 }}</script>'

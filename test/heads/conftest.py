@@ -9,7 +9,7 @@ from fewshot_detection_ros.heads.interface import (
     Refinements,
     Supports,
 )
-from fewshot_detection_ros.perception.features import FeatureBlock, Layout
+from fewshot_detection_ros.perception.regions import FeatureBlock, Layout
 
 LAYOUT = Layout(
     (

@@ -20,6 +20,7 @@ from benchmarks.common import until
 from benchmarks.rig import Client
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.drawing import colour_of
+from fewshot_detection_ros.core.errors import OutOfMemoryError
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.nodes.conversions import box_message
 from fewshot_detection_ros.nodes.learner import LearnerNode
@@ -240,6 +241,19 @@ def test_a_failure_in_training_is_an_answer_and_loses_nothing(learner, client, s
         assert "out of memory" in client.call(Teach, "teach", **stage.request("can")).message
     stage.teach("box", seed=1)
     assert taught(client) == ["box", "mug"]
+
+
+def test_a_stored_lesson_is_no_failure_though_its_model_comes_late(
+    learner, client, stage, monkeypatch
+):
+    def no_room(*_):
+        raise OutOfMemoryError("out of memory")
+
+    models = client.listen(Model, "model", LATCHED)
+    with monkeypatch.context() as patched:
+        patched.setattr(Learner, "model", no_room)
+        assert "stored, but not yet in use" in stage.teach("mug").message
+    until(lambda: models and models[-1].labels == ["mug"])
 
 
 def test_each_namespace_has_its_own_objects(start, learner, context, client, stage, tmp_path):

@@ -20,11 +20,11 @@ from torchvision.ops import box_convert, box_iou
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.heads.reweighting.base import SHIPPED
-from fewshot_detection_ros.perception.appearance import colours, sharpness, tint
-from fewshot_detection_ros.perception.features import pack, unpack
+from fewshot_detection_ros.perception.crops import colours, sharpness, tint
 from fewshot_detection_ros.perception.networks import Networks, checkpoint, dinov2, hardware, owlvit
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.runtime import Runtime
+from fewshot_detection_ros.perception.regions import pack, unpack
 
 EXACT = Runtime(torch.device("cpu"), "fp32")
 COFFEE = skimage.data.coffee()

@@ -8,14 +8,13 @@ from torch.nn.functional import adaptive_avg_pool2d, normalize
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.perception.features import FeatureBlock
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.interface import (
     DetailNetwork,
     Proposals,
     RegionNetwork,
 )
-from fewshot_detection_ros.perception.regions import Kinds
+from fewshot_detection_ros.perception.regions import FeatureBlock, Kinds
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame

@@ -223,3 +223,15 @@ def test_the_cache_keeps_what_is_trained_on_and_little_more(open_memory, act, me
     for name in ("second", "third"):
         open_memory(region_network=name).retrain()
     assert cached() == size
+
+
+def test_a_lesson_follows_its_object_when_another_takes_its_name(open_memory, detector, act):
+    def rename_meanwhile(frames):
+        detector.rename("mug", "cup")
+        detector.rename("ball", "mug")
+        return frames
+
+    act.teach(detector, "mug")
+    act.teach(detector, "ball")
+    act.teach(open_memory(progress=rename_meanwhile), "mug", [5])
+    assert detector.objects() == {"cup": 4, "mug": 3}

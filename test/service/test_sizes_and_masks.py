@@ -10,8 +10,7 @@ from benchmarks.recordings import Recording, Shot
 from fewshot_detection_ros import FewshotError
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.masks import Mask
-from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import Camera, DepthMap
 from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.bags import read_frames
 from fewshot_detection_ros.sources.datasets import read_dataset

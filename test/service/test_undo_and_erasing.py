@@ -9,6 +9,7 @@ import pytest
 from painted import cell, picture
 
 from fewshot_detection_ros import Detections, FewshotError
+from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.sightings import SightingQueue
 
@@ -30,6 +31,23 @@ def test_an_undo_that_names_its_change_takes_back_no_other(detector, open_memory
     detector.undo(detector.redo())
     detector.undo(mine)
     assert detector.objects() == {}
+
+
+def test_an_undo_spares_a_change_that_lands_while_it_trains(
+    detector, open_memory, act, monkeypatch
+):
+    def train_slowly(*arguments):
+        monkeypatch.setattr(HEADS["falkon"], "train", train)
+        act.teach(open_memory(), "book")
+        return train(*arguments)
+
+    act.teach(detector, "mug")
+    act.teach(detector, "ball")
+    train = HEADS["falkon"].train
+    monkeypatch.setattr(HEADS["falkon"], "train", train_slowly)
+    with pytest.raises(FewshotError, match='first undo the lesson on "book"'):
+        detector.undo()
+    assert list(detector.objects()) == ["ball", "book", "mug"]
 
 
 def test_an_undo_of_an_erasure_takes_back_nothing_else(detector, act):
@@ -66,6 +84,16 @@ def test_erasing_spares_an_object_that_once_had_the_name(detector, act):
     detector.forget("mug")
     assert detector.undo().message == 'Undid renaming "mug" to "old mug".'
     assert (detector.objects(), act.found(detector)) == ({"mug": 3}, ["mug"])
+
+
+def test_erasing_reaches_past_a_box_that_was_given_to_another_object(detector, act, on_disk):
+    act.teach(detector, "mug", [0, 1])
+    act.teach(detector, "mug", [5])
+    detector.remove(2)
+    detector.rebox(1, 0, cell(7), "cup")
+    detector.forget("mug")
+    assert (trace("mug", 5) in on_disk(), detector.objects()) == (False, {"cup": 1})
+    assert b"mug" not in on_disk()
 
 
 def test_erasing_takes_a_box_from_before_it_was_relabelled(detector, act, on_disk):

@@ -8,8 +8,7 @@ from torch.nn.functional import normalize
 from fewshot_detection_ros.core.boxes import Detections, iou
 from fewshot_detection_ros.detection.detector import Detector
 from fewshot_detection_ros.memory.model import Model
-from fewshot_detection_ros.perception.features import FeatureBlock, Layout
-from fewshot_detection_ros.perception.regions import Regions
+from fewshot_detection_ros.perception.regions import FeatureBlock, Layout, Regions
 from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.frames import Frame
 

@@ -4,7 +4,7 @@ import pytest
 from fewshot_detection_ros.core.errors import LessonError
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.service.dialogue import Dialogue
-from fewshot_detection_ros.teaching.clocks import Clock
+from fewshot_detection_ros.teaching.lesson import Clock
 from fewshot_detection_ros.teaching.session import Session
 
 

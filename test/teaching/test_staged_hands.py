@@ -10,7 +10,7 @@ from fewshot_detection_ros.core.boxes import clip, iou
 from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.staging import StagedLesson
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.teaching.shown.finder import ShownObject
 
 

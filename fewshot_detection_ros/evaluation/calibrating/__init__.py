@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.core.tensor_boxes import nms
+from fewshot_detection_ros.core.tensors import nms
 from fewshot_detection_ros.detection.calibration import Calibrator
 from fewshot_detection_ros.evaluation.calibrating.fitting import fit_calibrator
 from fewshot_detection_ros.evaluation.calibrating.trials import Suite, Trial, run_trials, thinned

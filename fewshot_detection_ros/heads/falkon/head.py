@@ -11,8 +11,7 @@ from fewshot_detection_ros.core.tensors import named_under
 from fewshot_detection_ros.heads.falkon.bootstrap import STRATEGIES
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.hold_out import tuned
-from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities
-from fewshot_detection_ros.heads.falkon.refinement import fit_refinement
+from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities, log_interpolate
 from fewshot_detection_ros.heads.falkon.solver import KernelModel
 from fewshot_detection_ros.heads.interface import Examples, Negatives, Positives
 
@@ -20,6 +19,8 @@ Strategy = Callable[[Classifier, Positives, Negatives], KernelModel]
 
 MIN_CENTRES_PER_CLASS = 15  # with very many objects, M grows to keep this many for each
 MAX_EXTRA_CENTRES = 500  # how far M may grow past the number of exemplars: a solve costs M³
+
+PENALTIES = (30.0, 0.7)  # λ, at similarities of 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +95,18 @@ class FalkonHead:
         count = sum(name.endswith(".shares") for name in tensors)
         experts = [Expert.from_tensors(named_under(str(index), tensors)) for index in range(count)]
         return cls(experts, tensors["refinement"])
+
+
+def fit_refinement(examples: Examples, similarities: Tensor) -> Tensor:
+    """(classes, channels, 4): W = Xᵀ (X Xᵀ + λI)⁻¹ Y, the form for fewer rows than channels."""
+    refinements = examples.refinements
+    weights = refinements.features.new_zeros(examples.classes, refinements.features.shape[1], 4)
+    for label in refinements.classes.unique().tolist():
+        rows = refinements.classes == label
+        scales = refinements.weights[rows, None].sqrt()
+        x = scales * refinements.features[rows]
+        y = scales * refinements.offsets[rows]
+        penalty = log_interpolate(PENALTIES, float(similarities[label]))
+        ridge = penalty * torch.eye(len(x), device=x.device)
+        weights[label] = x.T @ torch.linalg.solve(x @ x.T + ridge, y)
+    return weights

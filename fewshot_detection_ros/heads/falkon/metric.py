@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from fewshot_detection_ros.core.tensors import dots
 from fewshot_detection_ros.heads.interface import Negatives, Positives
-from fewshot_detection_ros.perception.features import Layout
+from fewshot_detection_ros.perception.regions import Layout
 
 UNRELATED_COSINE = 0.75  # between two objects' mean embeddings; up to here their similarity is 0
 LOOK_ALIKE_COSINE = 0.92  # and from here it is 1

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewshot_detection_ros.heads.interface import Supports
-from fewshot_detection_ros.perception.features import Layout
+from fewshot_detection_ros.perception.regions import Layout
 
 META_WIDTH = 64
 READINGS = 8  # outputs of the predictor's first layer, on the reweighted features

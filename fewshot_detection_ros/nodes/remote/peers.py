@@ -1,14 +1,19 @@
-"""`Peer`: another node, which may come and go, and whose services other threads can wait on."""
+"""The learner and the detector as other threads call them: through their services."""
 
+import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import IO, Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.task import Future
 
+from fewshot_detection_ros import srv
 from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.memory.catalogue import ChangeEntry, FrameEntry, LessonEntry, Overview
+from fewshot_detection_ros.memory.sightings import Sighting
 from fewshot_detection_ros.nodes.managed import DISCOVERY_S, REQUESTS, ManagedNode
 
 GONE_AFTER_S = 4.0  # without diagnostics. DDS takes far longer to miss a node that was killed
@@ -80,3 +85,68 @@ class Peer:
     def _close(self) -> None:
         for client in self._clients.values():
             self._node.destroy_client(client)
+
+
+class RemoteMemory:
+    def __init__(self, learner: Peer) -> None:
+        self._call = learner.call
+
+    def overview(self) -> Overview:
+        return _plain(self._call(srv.Overview, "overview"))
+
+    def changes(self) -> dict[str, list[ChangeEntry]]:
+        return _plain(self._call(srv.ListChanges, "list_changes"))
+
+    def lessons(self) -> list[LessonEntry]:
+        lessons = _plain(self._call(srv.ListLessons, "list_lessons").lessons)
+        for lesson in lessons:
+            dropped = defaultdict(list)
+            for number, why in zip(
+                lesson["dropped_frames"], lesson["dropped_reasons"], strict=True
+            ):
+                dropped[why].append(number)
+            lesson.update(time=lesson["time"] or None, dropped=dict(dropped), not_stored={})
+        return lessons
+
+    def frames(self, lesson_id: int) -> list[FrameEntry]:
+        return _plain(self._call(srv.ListFrames, "list_frames", lesson=lesson_id).frames)
+
+    def picture(self, name: str) -> bytes:
+        return bytes(self._call(srv.GetPicture, "get_picture", picture=name).image.data)
+
+    def pack(self, format_name: str) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (it is the caller's)
+        piece = self._call(srv.Pack, "pack", format=format_name)
+        file.write(piece.data)
+        while piece.ticket:
+            piece = self._call(srv.Pack, "pack", ticket=piece.ticket)
+            file.write(piece.data)
+        file.seek(0)
+        return file
+
+
+class RemoteQueue:
+    def __init__(self, detector: Peer) -> None:
+        self._call = detector.call
+
+    def sightings(self) -> list[Sighting]:
+        return [
+            Sighting(each.id, each.label, each.score, each.time, tuple(each.box_xyxy))
+            for each in self._call(srv.ListSightings, "list_sightings").sightings
+        ]
+
+    def jpeg(self, sighting_id: int) -> bytes:
+        return bytes(self._call(srv.GetSighting, "get_sighting", id=sighting_id).image.data)
+
+    def remove(self, sighting_id: int) -> None:
+        self._call(srv.DropSighting, "drop_sighting", id=sighting_id)
+
+
+def _plain(value: Any) -> Any:
+    """A message as dictionaries and lists."""
+    if hasattr(value, "get_fields_and_field_types"):
+        names = value.get_fields_and_field_types().keys() - {"success", "message"}
+        return {name: _plain(getattr(value, name)) for name in names}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value

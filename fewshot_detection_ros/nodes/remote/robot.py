@@ -21,9 +21,8 @@ from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback
 from fewshot_detection_ros.nodes.conversions import box_message, image_message
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import NEWEST, QUEUED, ManagedNode
-from fewshot_detection_ros.nodes.remote.peers import Peer
+from fewshot_detection_ros.nodes.remote.peers import Peer, RemoteMemory, RemoteQueue
 from fewshot_detection_ros.nodes.remote.shots import ShotAssembler
-from fewshot_detection_ros.nodes.remote.stores import RemoteMemory, RemoteQueue
 from fewshot_detection_ros.service.change import Edit
 from fewshot_detection_ros.service.edits import to_json
 from fewshot_detection_ros.service.teach import NameBox

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_detection_ros.console.pictures import Shot
+from fewshot_detection_ros.console.browsers import Shot
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.masks import Mask
 from fewshot_detection_ros.sources import encodings, messages

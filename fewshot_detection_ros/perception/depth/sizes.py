@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array
-from fewshot_detection_ros.perception.camera import Camera, measured
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import Camera, DepthMap, measured
 
 SAMPLE_POSITIONS = np.linspace(-0.1, 1.1, 25)  # in box sides; two at each end lie outside the box
 MIDDLE = np.s_[5:-5, 5:-5]

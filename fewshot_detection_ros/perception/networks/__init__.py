@@ -15,7 +15,6 @@ from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.limits import check_picture_size
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.perception.crops import SIDE, BoxedPicture, crop
-from fewshot_detection_ros.perception.features import Layout
 from fewshot_detection_ros.perception.networks.batcher import Batcher
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.cuda_graph import CudaGraph, padded, side_by_side
@@ -24,7 +23,7 @@ from fewshot_detection_ros.perception.networks.hardware import gpu_fault
 from fewshot_detection_ros.perception.networks.interface import DetailNetwork, RegionNetwork
 from fewshot_detection_ros.perception.networks.owlvit import OwlVit
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.perception.regions import Kinds, Regions
+from fewshot_detection_ros.perception.regions import Kinds, Layout, Regions
 
 log = logging.getLogger(__name__)
 

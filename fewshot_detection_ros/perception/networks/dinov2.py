@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fewshot_detection_ros.perception.features import FeatureBlock
 from fewshot_detection_ros.perception.networks import encoder
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer, stacked
 from fewshot_detection_ros.perception.networks.interface import DetailNetwork
 from fewshot_detection_ros.perception.networks.runtime import Runtime
+from fewshot_detection_ros.perception.regions import FeatureBlock
 
 MEAN_RGB = (0.485, 0.456, 0.406)
 STD_RGB = (0.229, 0.224, 0.225)

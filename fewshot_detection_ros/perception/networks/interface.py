@@ -7,8 +7,7 @@ from torch import Tensor, nn
 
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.perception.crops import BoxedPicture
-from fewshot_detection_ros.perception.features import FeatureBlock
-from fewshot_detection_ros.perception.regions import Kinds, Regions
+from fewshot_detection_ros.perception.regions import FeatureBlock, Kinds, Regions
 
 
 class Proposals(NamedTuple):

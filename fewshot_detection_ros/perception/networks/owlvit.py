@@ -1,22 +1,51 @@
-"""OWL-ViT's image side: a box, an embedding and an objectness for each patch of the picture."""
+"""OWL-ViT: a box, an embedding and an objectness for each patch, and the words that they meet."""
 
+import hashlib
 from collections.abc import Iterator
 from itertools import chain
 
 import cv2
 import numpy as np
 import torch
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fewshot_detection_ros.perception.features import FeatureBlock
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.networks import encoder
-from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint
+from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint, prepared
 from fewshot_detection_ros.perception.networks.encoder import Architecture, Block, Layer, stacked
 from fewshot_detection_ros.perception.networks.interface import Proposals, RegionNetwork
 from fewshot_detection_ros.perception.networks.runtime import Runtime
-from fewshot_detection_ros.perception.networks.words import GENERIC_WORDS, KIND_WORDS, embed
-from fewshot_detection_ros.perception.regions import Kinds
+from fewshot_detection_ros.perception.regions import FeatureBlock, Kinds
+
+GENERIC_WORDS = (
+    "an object",
+    "a thing",
+    "an item",
+    "a tool",
+    "a toy",
+    "a container",
+    "a device",
+    "a product",
+    "food",
+    "furniture",
+    "an animal",
+    "a vehicle",
+    "a plant",
+    "a human",
+)
+# What a region may be instead of an object. A region's `Kinds` are its best cosine in each group.
+KIND_WORDS = {
+    "object": tuple(word for word in GENERIC_WORDS if word not in ("furniture", "a human")),
+    "generic": GENERIC_WORDS,
+    "limb": ("a human hand", "a human arm"),
+    "hand": ("a human hand", "a finger"),
+    "person": ("a human", "a person"),
+    "head": ("a human face", "a human head", "human hair"),
+    "garment": ("a shirt", "a sleeve"),
+    "furniture": ("a desk", "a table", "a chair", "furniture"),
+}
 
 WORD_GROUPS = GENERIC_WORDS, *KIND_WORDS.values()
 VISION = "owlvit.vision_model"
@@ -32,6 +61,38 @@ DEFAULT_CONFIG = {  # transformers 4 leaves these out of the checkpoints that it
     "hidden_act": "quick_gelu",
     "layer_norm_eps": 1e-5,
 }
+
+
+def embed(words: tuple[str, ...], checkpoint: Checkpoint) -> Tensor:
+    """(words, channels) unit vectors, cached on disk so that the text side runs only once."""
+    digest = hashlib.sha256(repr(words).encode() + vocabulary(checkpoint)).hexdigest()[:8]
+    name = f"{checkpoint.identity}-words-{digest}.safetensors"
+    return load_file(prepared(name, lambda: save({"words": _embed(words, checkpoint)})))["words"]
+
+
+def vocabulary(checkpoint: Checkpoint) -> bytes:
+    """Reads the tokenizer's files. Without them, transformers would treat all words alike."""
+    for names in (("tokenizer.json",), ("vocab.json", "merges.txt")):
+        paths = [checkpoint.folder / name for name in names]
+        if all(path.is_file() and path.stat().st_size for path in paths):
+            return b"".join(path.read_bytes() for path in paths)
+    raise FewshotError(
+        f"{checkpoint.folder} has no tokenizer: add tokenizer.json, or vocab.json and merges.txt"
+    )
+
+
+@torch.no_grad()
+def _embed(words: tuple[str, ...], checkpoint: Checkpoint) -> Tensor:
+    import transformers  # slow to import, and needed for nothing else
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder)
+    network = transformers.OwlViTForObjectDetection.from_pretrained(
+        checkpoint.folder, use_safetensors=True
+    ).owlvit
+    text = network.text_model(**tokenizer(list(words), padding=True, return_tensors="pt"))
+    return torch.nn.functional.normalize(network.text_projection(text.pooler_output).float())
 
 
 class OwlVit(RegionNetwork):

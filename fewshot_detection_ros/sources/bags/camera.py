@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.perception.depth.maps import DepthMap
+from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.sources import messages
 from fewshot_detection_ros.sources.bags.reader import Bag
 from fewshot_detection_ros.sources.bags.topics import BagTopics, TopicFinder, TopicSource

@@ -7,10 +7,13 @@ from fewshot_detection_ros.sources.datasets import coco, folders, icubworld, lab
 from fewshot_detection_ros.sources.datasets.annotated import (
     Dataset,
     DatasetSettings,
+    Part,
     Stated,
     checked,
+    pick_splits,
+    split_in,
+    split_of,
 )
-from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in, split_of
 from fewshot_detection_ros.sources.files import existing, files_in, list_folder
 
 

@@ -1,12 +1,13 @@
-"""The annotations that every data set reader returns, and their check against the pictures."""
+"""What every data set reader shares: its result, the choice of a split, and the check of boxes."""
 
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -24,6 +25,21 @@ MISSING_PICTURES = "pictures that are missing"
 EMPTY_BOXES = "boxes that are empty or outside their pictures"
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Part = Literal["teach", "test", "all"]
+
+_SPLIT_BY_NAME = {
+    "train": "train",
+    "training": "train",
+    "trainval": "trainval",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+_TEACH_TEST_PAIRS = (("trainval", "test"), ("train", "val"), ("train", "test"))  # best first
 
 
 @dataclass(frozen=True)
@@ -199,3 +215,26 @@ def _apply_exif_rotation(stored_xyxy: Array, orientation: int, width: int, heigh
     if orientation in (7, 8):
         y1, y2 = height - y2, height - y1
     return np.stack([x1, y1, x2, y2], axis=1)
+
+
+def split_of(name: str) -> str | None:
+    """Returns the standard split for a name such as Train, valid or val2017."""
+    return _SPLIT_BY_NAME.get(name.lower().rstrip("0123456789"))
+
+
+def split_in(name: str) -> str | None:
+    """Returns the first split named in one such as instances_Validation or obj_train_data."""
+    return next(filter(None, map(split_of, re.findall(r"[a-zA-Z]+", name))), None)
+
+
+def pick_splits(
+    source: Path, options: Iterable[T], get_split: Callable[[T], str | None], part: Part
+) -> list[T]:
+    """Returns the options that make up `part`; none if it is "all" or nothing is held out."""
+    by_split = [(get_split(option), option) for option in options]
+    for pair in _TEACH_TEST_PAIRS:
+        if part != "all" and set(pair) <= {split for split, _ in by_split}:
+            wanted = pair[part == "test"]
+            log.info("%s: reading its %s pictures", source, wanted)
+            return [option for split, option in by_split if split == wanted]
+    return []

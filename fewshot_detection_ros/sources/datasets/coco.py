@@ -4,8 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, rotated_bounds
-from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in
+from fewshot_detection_ros.sources.datasets.annotated import (
+    Annotation,
+    Part,
+    Stated,
+    pick_splits,
+    rotated_bounds,
+    split_in,
+)
 from fewshot_detection_ros.sources.files import about, finite_number, read_json, resolve_path
 
 Entry = dict[str, Any]

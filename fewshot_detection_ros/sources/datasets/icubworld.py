@@ -17,8 +17,7 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import areas
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.sources.datasets import voc
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated
-from fewshot_detection_ros.sources.datasets.splits import Part
+from fewshot_detection_ros.sources.datasets.annotated import Annotation, Part, Stated
 from fewshot_detection_ros.sources.files import about, files_in, finite_number, numbered_lines
 from fewshot_detection_ros.sources.pictures import pictures_in
 

@@ -7,8 +7,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, rotated_bounds
-from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_of
+from fewshot_detection_ros.sources.datasets.annotated import (
+    Annotation,
+    Part,
+    Stated,
+    pick_splits,
+    rotated_bounds,
+    split_of,
+)
 from fewshot_detection_ros.sources.files import (
     about,
     files_in,

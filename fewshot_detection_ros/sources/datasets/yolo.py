@@ -13,8 +13,15 @@ import yaml
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import clean_label
-from fewshot_detection_ros.sources.datasets.annotated import Annotation, Stated, bounds_of_points
-from fewshot_detection_ros.sources.datasets.splits import Part, pick_splits, split_in, split_of
+from fewshot_detection_ros.sources.datasets.annotated import (
+    Annotation,
+    Part,
+    Stated,
+    bounds_of_points,
+    pick_splits,
+    split_in,
+    split_of,
+)
 from fewshot_detection_ros.sources.files import (
     about,
     files_in,

@@ -7,9 +7,8 @@ import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, rescaled
 from fewshot_detection_ros.core.settings import ReachSettings
-from fewshot_detection_ros.perception.camera import Camera
+from fewshot_detection_ros.perception.camera import Camera, DepthMap
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
-from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.regions import Kinds, Regions
 from fewshot_detection_ros.teaching.shown import motion, selection
 from fewshot_detection_ros.teaching.shown.hypotheses import find_hypotheses, people

@@ -7,10 +7,9 @@ import torch
 
 from fewshot_detection_ros.core.boxes import Array, areas, centres, intersections, iou, share_inside
 from fewshot_detection_ros.core.settings import ReachSettings
-from fewshot_detection_ros.core.tensor_boxes import nms
-from fewshot_detection_ros.perception.camera import Camera
+from fewshot_detection_ros.core.tensors import nms
+from fewshot_detection_ros.perception.camera import Camera, DepthMap
 from fewshot_detection_ros.perception.depth.location import locate
-from fewshot_detection_ros.perception.depth.maps import DepthMap
 from fewshot_detection_ros.perception.regions import Kinds, Regions
 
 MAX_HYPOTHESES = 40
