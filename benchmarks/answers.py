@@ -14,9 +14,9 @@ from benchmarks.left_out import without
 from benchmarks.suites import SUITES, lesson_of, networks, suite
 from fewshot_detection_ros import ObjectDetector
 from fewshot_detection_ros.core.boxes import iou
-from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.matching import MIN_IOU
 from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.evaluation.trials import thinned
 from fewshot_detection_ros.memory.sightings import Sighting
 from fewshot_detection_ros.service import learner
 from fewshot_detection_ros.sources.frames import Frame

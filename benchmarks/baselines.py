@@ -17,10 +17,10 @@ from benchmarks.suites import SUITES, detections, networks, suite, taught
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.settings import DetectionSettings
 from fewshot_detection_ros.core.tensors import nms
-from fewshot_detection_ros.detection.candidates import suppress
-from fewshot_detection_ros.evaluation.calibrating.trials import thinned
+from fewshot_detection_ros.detection.candidates import MOST_BOXES, SAME_OBJECT
 from fewshot_detection_ros.evaluation.metrics import average_precisions
 from fewshot_detection_ros.evaluation.tally import Tally
+from fewshot_detection_ros.evaluation.trials import thinned
 from fewshot_detection_ros.perception.crops import GREY
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.augmentation import GROUND_SIDE, OBJECT_SIDE, cut_out
@@ -93,8 +93,7 @@ def nearest_crops(teach: list[Frame], test: list[Frame], labels: list[str]) -> l
         crops = masked_crops(frame.image_rgb, boxes_xyxy.numpy())
         scores, classes = torch.stack([(crops @ each.T).amax(dim=1) for each in views]).max(dim=0)
         named = Detections.of(boxes_xyxy, [labels[index] for index in classes], scores)
-        best, kept = suppress(boxes_xyxy, classes, scores)
-        found.append(named[best[kept].numpy()])
+        found.append(named[nms(boxes_xyxy, scores, SAME_OBJECT, classes)[:MOST_BOXES].numpy()])
     return found
 
 

@@ -15,7 +15,7 @@ from fewshot_detection_ros.core.settings import ReachSettings
 from fewshot_detection_ros.perception.camera import Camera, measured
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
 from fewshot_detection_ros.perception.depth.location import locate
-from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
+from fewshot_detection_ros.perception.depth.maps import stereo_depth_m
 from fewshot_detection_ros.sources.pictures import read_picture
 
 DEPTH_SIZES = (640, 480), (320, 240), (160, 120)

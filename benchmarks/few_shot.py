@@ -10,7 +10,7 @@ from benchmarks import left_out
 from benchmarks.common import table
 from benchmarks.suites import frames, mean_percent, networks, taught, voc07
 from fewshot_detection_ros.heads.interface import Examples
-from fewshot_detection_ros.heads.reweighting.base import train_base
+from fewshot_detection_ros.heads.reweighting.episodes import train_base
 from fewshot_detection_ros.heads.reweighting.network import Variant
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.train import examples_in, without

@@ -18,7 +18,7 @@ from benchmarks.suites import (
 )
 from fewshot_detection_ros.core.boxes import Detections, clip, iou
 from fewshot_detection_ros.core.settings import DetectionSettings
-from fewshot_detection_ros.evaluation.calibrating.trials import thinned
+from fewshot_detection_ros.evaluation.trials import thinned
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.tracking.following import Follower
 from fewshot_detection_ros.sources.frames import Frame

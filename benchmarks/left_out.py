@@ -8,7 +8,7 @@ from benchmarks.common import ROOT
 from benchmarks.suites import SUITES, networks, suite
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.evaluation.calibrating import fit_calibrators
-from fewshot_detection_ros.evaluation.calibrating.trials import Trial, run_trials
+from fewshot_detection_ros.evaluation.trials import Trial, run_trials
 from fewshot_detection_ros.training.calibration import CALIBRATORS, SHIPPED, Calibration
 
 

@@ -7,8 +7,8 @@ from benchmarks.left_out import without
 from benchmarks.suites import frames, lesson_of, networks, taught
 from fewshot_detection_ros.core.settings import DetectionSettings, MaskSettings, NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.evaluation.calibrating.trials import thinned
 from fewshot_detection_ros.evaluation.masks import MaskScores
+from fewshot_detection_ros.evaluation.trials import thinned
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.networks.sam import Segmenter
 

@@ -19,12 +19,11 @@ from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.core.tensors import nms
 from fewshot_detection_ros.detection.candidates import MOST_BOXES, SAME_OBJECT, best_regions
 from fewshot_detection_ros.evaluation.metrics import average_precisions
-from fewshot_detection_ros.heads.falkon import bootstrap, centres
+from fewshot_detection_ros.heads.falkon import bootstrap, classifier
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.head import FalkonHead, fit_refinement
 from fewshot_detection_ros.heads.falkon.metric import class_similarities
-from fewshot_detection_ros.heads.interface import Examples, Head
-from fewshot_detection_ros.heads.offsets import apply_offsets
+from fewshot_detection_ros.heads.interface import Examples, Head, apply_offsets
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.training.train import examples_in
@@ -98,7 +97,7 @@ def main() -> None:
             [name, choose.__name__]
             + [task.run(falkon(bootstrap.random_background, m, choose))[0] for m in CENTRES]
             for name, task in zip(("7 classes", "`clutter`"), tasks, strict=True)
-            for choose in (centres.rebalanced, centres.uniform)
+            for choose in (classifier.rebalanced, classifier.uniform)
         ),
     )
 
@@ -107,7 +106,7 @@ def only_seven(frame: Frame) -> Frame:
     return replace(frame, objects=frame.objects[np.isin(frame.objects.labels, SEVEN)])
 
 
-def falkon(strategy, count=HeadSettings.centres, choose=centres.rebalanced):
+def falkon(strategy, count=HeadSettings.centres, choose=classifier.rebalanced):
     def classifier(similarity: float) -> Classifier:
         return replace(Classifier.suited_to(similarity, count), choose_centres=choose)
 

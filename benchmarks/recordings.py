@@ -12,7 +12,7 @@ from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.jpeg import decode
 from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.registration import registered
+from fewshot_detection_ros.perception.depth.maps import registered
 from fewshot_detection_ros.sources.bags.types import new, new_header, ros2_types
 from fewshot_detection_ros.sources.datasets import read_dataset
 

@@ -11,7 +11,7 @@ from benchmarks.stock import Stock, queries
 from benchmarks.suites import cached, frames, map50, scratch_learner, taught
 from fewshot_detection_ros.core.settings import NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.evaluation.calibrating.trials import thinned
+from fewshot_detection_ros.evaluation.trials import thinned
 from fewshot_detection_ros.perception.networks import Networks, runtime
 from fewshot_detection_ros.perception.networks.x86.library import libraries
 from fewshot_detection_ros.service.teach import Teach

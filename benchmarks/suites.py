@@ -11,12 +11,12 @@ from benchmarks.common import DATA, ROOT
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.settings import HeadSettings, NetworkSettings
 from fewshot_detection_ros.detection.detector import Detector
-from fewshot_detection_ros.evaluation.calibrating.trials import Suite
 from fewshot_detection_ros.evaluation.metrics import average_precisions
+from fewshot_detection_ros.evaluation.trials import Suite
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.cached import CachedNetworks
+from fewshot_detection_ros.perception.networks.offline import CachedNetworks
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.teach import Teach
 from fewshot_detection_ros.sources.datasets import read_dataset

@@ -10,20 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from fewshot_detection_ros.core import settings
 from fewshot_detection_ros.core.boxes import Array, Detections
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import clean_label, counted
-from fewshot_detection_ros.core.settings import (
-    DetectionSettings,
-    HeadSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    ReachSettings,
-    ReviewSettings,
-    SpeechSettings,
-    TrackingSettings,
-)
 from fewshot_detection_ros.detection.scored_boxes import ScoredBoxes
 from fewshot_detection_ros.memory import backups, jpeg
 from fewshot_detection_ros.memory.catalogue import LessonEntry
@@ -31,18 +21,8 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.sightings import Sighting
 from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.shared import shared_segmenter
-from fewshot_detection_ros.service import files
+from fewshot_detection_ros.service import edits, files
 from fewshot_detection_ros.service.change import Edit, Outcome, Progress
-from fewshot_detection_ros.service.edits import (
-    Forget,
-    Join,
-    Rebox,
-    Redo,
-    Remove,
-    Rename,
-    Retrain,
-    Undo,
-)
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.service.sharing import Merge, Restore
@@ -75,29 +55,29 @@ class ObjectDetector:
         detector.teach(images_rgb, label="mug", boxes=boxes_xyxy)
         found = detector.detect(image_rgb)
 
-    `settings` are the command line's options, such as `device`, `head` or `threshold`. `progress`
+    `options` are those of the command line, such as `device`, `head` or `threshold`. `progress`
     may wrap each lesson's frames, as `tqdm` does, and `on_change` hears of each stored change. The
     networks load when they are first needed. Bad input raises `FewshotError`, and changes nothing.
     """
 
     def __init__(
         self,
-        memory: FilePath = LearningSettings.memory,
+        memory: FilePath = settings.LearningSettings.memory,
         *,
         progress: Progress = iter,
         on_change: Callable[[Outcome], None] = lambda _: None,
-        **settings: Any,
+        **options: Any,
     ) -> None:
-        unread = {"memory": os.fspath(memory), **settings}
-        self._learning = LearningSettings.take_from(unread)
-        self._networks = NetworkSettings.take_from(unread)
-        self._masks = MaskSettings.take_from(unread)
-        head = HeadSettings.take_from(unread)
-        self._detection = DetectionSettings.take_from(unread)
-        self._review = ReviewSettings.take_from(unread)
-        self._tracking = TrackingSettings.take_from(unread)
-        reach = ReachSettings.take_from(unread)
-        self._speech = SpeechSettings.take_from(unread)
+        unread = {"memory": os.fspath(memory), **options}
+        self._learning = settings.LearningSettings.take_from(unread)
+        self._networks = settings.NetworkSettings.take_from(unread)
+        self._masks = settings.MaskSettings.take_from(unread)
+        head = settings.HeadSettings.take_from(unread)
+        self._detection = settings.DetectionSettings.take_from(unread)
+        self._review = settings.ReviewSettings.take_from(unread)
+        self._tracking = settings.TrackingSettings.take_from(unread)
+        reach = settings.ReachSettings.take_from(unread)
+        self._speech = settings.SpeechSettings.take_from(unread)
         self._topics = BagTopics.take_from(unread)
         self._datasets = DatasetSettings.take_from(unread)
         if unread:
@@ -157,7 +137,7 @@ class ObjectDetector:
 
         A `threshold` given here holds for every object. `depth` is a bag's `Frame.depth`.
         """
-        detection = self._detection if threshold is None else DetectionSettings(threshold)
+        detection = self._detection if threshold is None else settings.DetectionSettings(threshold)
         image_rgb = _read(image_rgb)
         found = self._examine(image_rgb, detection, depth).detections
         found = found.reaching(detection.threshold_of)
@@ -203,29 +183,29 @@ class ObjectDetector:
 
     def forget(self, label: str) -> Outcome:
         """Erases an object and its frames, for good."""
-        return self._edit(Forget(label, erase=True))
+        return self._edit(edits.Forget(label, erase=True))
 
     def rename(self, old: str, new: str, merge: bool = False) -> Outcome:
         """With `merge`, the new label may be another object's, and the two become one."""
-        is_join = merge and clean_label(new) in self.objects()
-        return self._edit(Join(old, new) if is_join else Rename(old, new))
+        kind = edits.Join if merge and clean_label(new) in self.objects() else edits.Rename
+        return self._edit(kind(old, new))
 
     def remove(self, lesson: int, frame: int | None = None, erase: bool = False) -> Outcome:
         """Takes out a lesson or a correction, or one frame of it. `erase` leaves no undo."""
-        return self._edit(Remove(lesson, frame, erase))
+        return self._edit(edits.Remove(lesson, frame, erase))
 
     def rebox(self, lesson: int, frame: int, box: ArrayLike, label: str | None = None) -> Outcome:
         """Changes the frame's only box, or else the one that the new box overlaps most."""
         if len(boxes_xyxy := as_boxes(box)) != 1:
             raise FewshotError("give one box, as (x1, y1, x2, y2)")
-        return self._edit(Rebox(lesson, frame, tuple(boxes_xyxy[0]), label))
+        return self._edit(edits.Rebox(lesson, frame, tuple(boxes_xyxy[0]), label))
 
     def undo(self, change: Outcome | None = None) -> Outcome:
         """Takes back the last change. If a `change` is given, it is that one or none."""
-        return self._edit(Undo(None if change is None else change.model_version))
+        return self._edit(edits.Undo(None if change is None else change.model_version))
 
     def redo(self) -> Outcome:
-        return self._edit(Redo())
+        return self._edit(edits.Redo())
 
     def merge(self, other: FilePath) -> Outcome:
         """Adds the lessons of another memory, or of a backup."""
@@ -253,14 +233,14 @@ class ObjectDetector:
 
     def retrain(self) -> Outcome:
         """Trains again from the stored frames, with this detector's head and networks."""
-        return self._edit(Retrain())
+        return self._edit(edits.Retrain())
 
     @cached_property
     def _segmenter(self) -> "Segmenter":
         return shared_segmenter(self._masks, self._networks)
 
     def _examine(
-        self, image_rgb: Array, detection: DetectionSettings, depth: ReadDepth | None
+        self, image_rgb: Array, detection: settings.DetectionSettings, depth: ReadDepth | None
     ) -> ScoredBoxes:
         detector = self._current_detector()
         if untaught := detection.untaught(detector.model.labels):

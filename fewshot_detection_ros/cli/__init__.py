@@ -13,8 +13,7 @@ from fewshot_detection_ros.core.errors import FewshotError
 COMMANDS = {  # by the panel of the help, and then by their module
     "Teach and detect": {
         "console": ["console"],
-        "playing": ["demo"],
-        "doctor": ["doctor"],
+        "robot": ["demo", "doctor"],
         "teach": ["teach", "correct"],
         "detect": ["detect"],
         "review": ["review"],
@@ -28,7 +27,7 @@ COMMANDS = {  # by the panel of the help, and then by their module
     "Share it and keep it safe": {"memory": ["export", "merge", "backup", "restore"]},
     "Research and recordings": {
         "evaluate": ["evaluate"],
-        "playing": ["replay"],
+        "robot": ["replay"],
         "fitting": ["train_base", "calibrate"],
     },
 }

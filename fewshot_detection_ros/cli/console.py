@@ -6,16 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fewshot_detection_ros.core import realtime
-from fewshot_detection_ros.core.settings import (
-    ConsoleSettings,
-    DetectionSettings,
-    LearningSettings,
-    MaskSettings,
-    NetworkSettings,
-    ReachSettings,
-    ReviewSettings,
-)
+from fewshot_detection_ros.core import realtime, settings
 from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.sources.bags import BagTopics
 
@@ -25,13 +16,13 @@ def console(
         str | None, typer.Argument(help="A video or a bag, in place of the browser's camera.")
     ] = None,
     *,
-    settings: ConsoleSettings,
-    learning: LearningSettings,
-    detection: DetectionSettings,
-    review: ReviewSettings,
-    reach: ReachSettings,
-    networks: NetworkSettings,
-    masking: MaskSettings,
+    serving: settings.ConsoleSettings,
+    learning: settings.LearningSettings,
+    detection: settings.DetectionSettings,
+    review: settings.ReviewSettings,
+    reach: settings.ReachSettings,
+    networks: settings.NetworkSettings,
+    masking: settings.MaskSettings,
     topics: BagTopics,
 ) -> None:
     """Teach, correct and look into the memory in a browser. It needs no ROS."""
@@ -41,7 +32,7 @@ def console(
     realtime.limit_openmp_spinning()
     Memory(learning.memory).history()  # bad input is refused before the networks load
     camera = RecordingCamera(recording, topics) if recording else BrowserCamera()
-    with closing(Server(settings)) as server:
+    with closing(Server(serving)) as server:
         from fewshot_detection_ros.console.local import standalone
 
         for number in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores SIGINT

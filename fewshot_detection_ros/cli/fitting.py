@@ -39,7 +39,7 @@ def calibrate(
 
     from fewshot_detection_ros.evaluation import calibrating
     from fewshot_detection_ros.perception.networks import Networks
-    from fewshot_detection_ros.perception.networks.cached import CachedNetworks
+    from fewshot_detection_ros.perception.networks.offline import CachedNetworks
 
     suites = list(map(calibrating.Suite, datasets[::2], datasets[1::2]))
     with TemporaryDirectory(prefix="fewshot_") as scratch:
@@ -68,13 +68,13 @@ def train_base(
         known = ", ".join(sorted(labels))
         raise FewshotError(f"{source} has no class {unknown[0]!r}; it has {known}")
 
-    from fewshot_detection_ros.heads.reweighting import base
+    from fewshot_detection_ros.heads.reweighting import episodes
     from fewshot_detection_ros.perception.networks import Networks
     from fewshot_detection_ros.training.train import examples_in, without
 
     frames = without(novel or (), progress(dataset, "Looking"))
     examples, classes = examples_in(frames, Networks.load(networks))
-    out.write_bytes(base.train_base(examples, classes, base.Variant()))
+    out.write_bytes(episodes.train_base(examples, classes, episodes.Variant()))
     print(f"Wrote {out}, trained on {len(examples.exemplars)} boxes of {len(classes)} classes.")
 
 

@@ -71,15 +71,8 @@ def _row(lesson: catalogue.LessonEntry) -> tuple[object, ...]:
     dropped = catalogue.in_words({why: len(frames) for why, frames in lesson["dropped"].items()})
     if lesson["not_stored"]:
         dropped += f" (not stored: {catalogue.in_words(lesson['not_stored'])})"
-    return (
-        lesson["id"],
-        lesson["kind"],
-        labels,
-        time,
-        lesson["frames"],
-        lesson["used"],
-        dropped.strip(),
-    )
+    counts = lesson["frames"], lesson["used"]
+    return lesson["id"], lesson["kind"], labels, time, *counts, dropped.strip()
 
 
 def rename(

@@ -24,12 +24,11 @@ from fewshot_detection_ros.teaching.feedback import Feedback, Status
 LONGEST_PX = 1280
 THUMBNAIL_PX = 240
 QUALITY = 80
-
-_numbers = itertools.count(1)
-
 IN_FLIGHT = 2  # frames that a browser may have been sent, and not yet have drawn
 ANSWER_S = 1.5  # after which the detector is no longer waited for
 LATEST_VIEWS = 5  # of the lesson under way
+
+_numbers = itertools.count(1)
 
 
 class Shot:
@@ -43,7 +42,7 @@ class Shot:
         self._packet = b""
 
     def packet(self) -> bytes:
-        """The length of some JSON, that JSON, and a JPEG. So no box can part from its picture."""
+        """The length of some JSON, that JSON, and a JPEG, so that boxes stay with their picture."""
         if not self._packet:
             image_rgb = self.read_rgb()
             height, width = image_rgb.shape[:2]
@@ -105,10 +104,9 @@ class Browsers:
         self.newest: Shot | None = None
         self.viewers: list[Viewer] = []
         self._views: dict[int, bytes] = {}
-        self._numbers = itertools.count(1)
         self._wanted = Subscriptions()
         self._answered_at = -ANSWER_S
-        self._urgent = 0
+        self._pauses = 0
         self._lock = threading.RLock()
 
     def join(self, viewer: Viewer) -> None:
@@ -126,29 +124,28 @@ class Browsers:
         with self._lock:
             state = {**self.state, **changes}
             pictures = any(viewer.watching for viewer in self.viewers)
-            detections = pictures and not (state["lesson"] or self._urgent)  # those need the cores
+            detections = pictures and not (state["lesson"] or self._pauses)  # those need the cores
             masks = detections and state["masks"]
             self.state = {**state, "filming_wanted": pictures or bool(state["lesson"])}
             if not pictures:
                 self.newest = None
-            if (
-                wanted := Subscriptions(bool(self.viewers), pictures, detections, masks)
-            ) != self._wanted:
+            wanted = Subscriptions(bool(self.viewers), pictures, detections, masks)
+            if wanted != self._wanted:
                 self._wanted = wanted
                 self.on_wanted(wanted)
         self._wake()
 
     @contextmanager
-    def urgently(self) -> Iterator[None]:
-        """The picture goes on without boxes meanwhile."""
+    def without_detections(self) -> Iterator[None]:
+        """Pauses the detector, to leave the cores to other work. The picture goes on."""
         with self._lock:
-            self._urgent += 1
+            self._pauses += 1
             self.update()
         try:
             yield
         finally:
             with self._lock:
-                self._urgent -= 1
+                self._pauses -= 1
                 self.update()
 
     def show(self, shot: Shot, answered: bool) -> None:
@@ -180,7 +177,7 @@ class Browsers:
         with self._lock:
             changes: dict[str, Any] = {"learner": asdict(status)}
             if status.message:
-                changes["news"] = {**asdict(status), "number": next(self._numbers)}
+                changes["news"] = {**asdict(status), "number": next(_numbers)}
             if status.state == "idle":
                 self._views = {}
                 changes["lesson"] = None
@@ -191,13 +188,10 @@ class Browsers:
     def on_feedback(self, feedback: Feedback) -> None:
         if not self.viewers:
             return
-        box_xyxy = feedback.box_xyxy
-        number = next(self._numbers)
-        jpeg = thumbnail(feedback.sample.image_rgb, box_xyxy)
-        view: dict[str, Any] = {
-            "number": number,
-            "box": None if box_xyxy is None else box_xyxy.tolist(),
-        }
+        box = feedback.box_xyxy
+        number = next(_numbers)
+        jpeg = thumbnail(feedback.sample.image_rgb, box)
+        view: dict[str, Any] = {"number": number, "box": None if box is None else box.tolist()}
         with self._lock:
             if self._lesson_label() != feedback.label:  # it has ended, and its news came first
                 return

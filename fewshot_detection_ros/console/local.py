@@ -20,14 +20,13 @@ from fewshot_detection_ros.core.limits import named
 from fewshot_detection_ros.core.realtime import Rates
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.service.change import Change
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.live import LiveLearner
 from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.streaming.live import DetectOptions, LazyMasks, LiveDetector
 from fewshot_detection_ros.streaming.scheduler import CameraFrame
-from fewshot_detection_ros.teaching.feedback import Feedback, Status
+from fewshot_detection_ros.teaching.feedback import Status
 from fewshot_detection_ros.teaching.lesson import Clock
 from fewshot_detection_ros.teaching.session import Session
 
@@ -59,6 +58,8 @@ class LocalRobot:
         self._detector = LiveDetector(
             learner.networks, masks, self.queue, lambda: self._options, self._answer, self.complain
         )
+        self.on_model = self._detector.use
+        self.on_feedback = browsers.on_feedback
         self._learner = LiveLearner(learner, Session(Clock(), camera.colour_alone), self)
         camera.start(FrameSink(self._learner.session, self._on_frame, self.complain))
 
@@ -114,17 +115,11 @@ class LocalRobot:
     def apply(self, change: Change) -> None:
         self._learner.submit(change).result()
 
-    def on_model(self, model: Model) -> None:
-        self._detector.use(model)
-
     def on_status(self, status: Status) -> None:
         self._browsers.on_status(status)
         self._run_camera()
         if status.message:
             log.info("%s", status.message)
-
-    def on_feedback(self, feedback: Feedback) -> None:
-        self._browsers.on_feedback(feedback)
 
     def on_question(self, label: str) -> None:
         """With no robot there is no place to name, only what the picture shows."""

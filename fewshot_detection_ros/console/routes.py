@@ -173,7 +173,7 @@ def console_app(
         overview = await run_in_threadpool(robot.memory.overview)
         labels = [each["label"] for each in overview["objects"]]
         recording = await request.body()
-        with browsers.urgently():
+        with browsers.without_detections():
             return JSONResponse(await run_in_threadpool(hearing.hear, recording, labels))
 
     def taught(request: Request) -> Response:

@@ -12,7 +12,7 @@ from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.photographs import HEIGHT, WIDTH, Prop
 from fewshot_detection_ros.demo.scoring import LessonRecord, SceneRecord, Score
 from fewshot_detection_ros.demo.staging import RATE_HZ, Pose, paste
-from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
+from fewshot_detection_ros.perception.depth.maps import stereo_depth_m
 from fewshot_detection_ros.sources.pictures import write_picture
 from fewshot_detection_ros.sources.videos import VideoWriter
 

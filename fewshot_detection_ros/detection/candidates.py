@@ -10,7 +10,7 @@ from torch.nn import functional
 from fewshot_detection_ros.core.tensors import Rows, box_area, box_iou, clipped, nms
 from fewshot_detection_ros.detection.calibration import Calibrator, Signals
 from fewshot_detection_ros.detection.verification import Appearances, Verifier
-from fewshot_detection_ros.heads.offsets import apply_offsets
+from fewshot_detection_ros.heads.interface import apply_offsets
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.regions import Layout, Regions
 

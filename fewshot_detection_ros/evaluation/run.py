@@ -25,7 +25,7 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.memory.model import Model
 from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.ahead import ReadAhead
+from fewshot_detection_ros.perception.networks.offline import ReadAhead
 from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.service.files import Lessons, apply_all, lessons_in, truth_in
 from fewshot_detection_ros.service.learner import Learner

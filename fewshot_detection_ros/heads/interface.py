@@ -1,9 +1,10 @@
-"""The training data that a head is given, and the protocol that it must satisfy."""
+"""What a head is given and what it must do, with the box offsets that every head predicts."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeVar
 
+import torch
 from torch import Tensor
 
 from fewshot_detection_ros.core.settings import HeadSettings
@@ -94,3 +95,22 @@ class Head(Protocol):
 
     def offsets(self, features: Tensor, classes: Tensor) -> Tensor:
         """(N, 4) corrections to N regions' boxes, each taken as its given class."""
+
+
+def offsets_between(boxes_xyxy: Tensor, targets_xyxy: Tensor) -> Tensor:
+    centres, sizes = _centres_and_sizes(boxes_xyxy)
+    target_centres, target_sizes = _centres_and_sizes(targets_xyxy)
+    return torch.cat([(target_centres - centres) / sizes, (target_sizes / sizes).log()], dim=-1)
+
+
+def apply_offsets(boxes_xyxy: Tensor, offsets: Tensor) -> Tensor:
+    centres, sizes = _centres_and_sizes(boxes_xyxy)
+    centres = centres + offsets[..., :2] * sizes
+    sizes = sizes * offsets[..., 2:].clamp(-3, 1).exp()
+    return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
+
+
+def _centres_and_sizes(boxes_xyxy: Tensor) -> tuple[Tensor, Tensor]:
+    starts = boxes_xyxy[..., :2]
+    ends = boxes_xyxy[..., 2:]
+    return (starts + ends) / 2, (ends - starts).clamp(min=1e-3)

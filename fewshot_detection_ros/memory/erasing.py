@@ -8,7 +8,6 @@ from dataclasses import replace
 from fewshot_detection_ros.core.limits import named
 from fewshot_detection_ros.memory.history import History, State
 from fewshot_detection_ros.memory.lessons import (
-    BoxKey,
     StoredFrame,
     StoredLesson,
     label_changes,
@@ -19,7 +18,7 @@ from fewshot_detection_ros.memory.lessons import (
 def erase_object(history: History, label: str) -> History:
     """Follows the object back through its renames, merges and relabelled boxes."""
     labels = {label}  # what the object is called in the state at hand
-    boxes: set[BoxKey] = set()
+    boxes = set()
     later = history.lessons
     states = []
     for state in history.states[history.position :: -1]:

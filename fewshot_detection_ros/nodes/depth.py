@@ -13,6 +13,7 @@ from tf2_msgs.msg import TFMessage
 
 from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
+from fewshot_detection_ros.nodes.settings import DepthSettings
 from fewshot_detection_ros.sources.depth import DepthRig, PendingDepth
 from fewshot_detection_ros.sources.messages import without_transport
 
@@ -24,12 +25,9 @@ class DepthInput:
     """Subscribes to depth and calibration. The node passes its own `image` to `add_image`."""
 
     def __init__(
-        self,
-        node: ManagedNode,
-        source: str,
-        depth_transport: str,
-        on_depth: Callable[[PendingDepth], None],
+        self, node: ManagedNode, settings: DepthSettings, on_depth: Callable[[PendingDepth], None]
     ) -> None:
+        source = settings.source.replace("colour", "depth")  # "colour" concerns only lessons
         self.rig = DepthRig(stereo=source == "stereo")
         self._node = node
         self._on_depth = on_depth
@@ -42,7 +40,8 @@ class DepthInput:
             self.distance = node.image_input("right/image", transport, add_right)
             return
         if source == "depth":
-            self.distance = node.image_input("depth", depth_transport, partial(self._add, "depth"))
+            transport = settings.depth_transport
+            self.distance = node.image_input("depth", transport, partial(self._add, "depth"))
         else:
             self.distance = self._subscribe(DisparityImage, source)
         depth_info = self._depth_info_topic(source)

@@ -1,10 +1,15 @@
 """The `detector` node: publishes the taught objects that it sees in each camera frame."""
 
+import re
+import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rclpy.node import Node
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, LabelInfo, VisionClass, VisionInfo
@@ -16,24 +21,13 @@ from fewshot_detection_ros.core.drawing import annotate
 from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.detection.picking import pick
 from fewshot_detection_ros.memory.sightings import SightingQueue
-from fewshot_detection_ros.nodes.cameras import camera_options
-from fewshot_detection_ros.nodes.conversions import (
-    box_message,
-    detections_message,
-    image_message,
-    masks_message,
-)
+from fewshot_detection_ros.nodes import conversions
 from fewshot_detection_ros.nodes.locating import Locator
 from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
 from fewshot_detection_ros.nodes.reading import serve_sightings
 from fewshot_detection_ros.nodes.running import run
-from fewshot_detection_ros.nodes.settings import (
-    CameraSettings,
-    DepthSettings,
-    OutputSettings,
-    SourceSettings,
-)
+from fewshot_detection_ros.nodes.settings import DepthSettings, DetectorSettings
 from fewshot_detection_ros.nodes.spatial import SpatialOutput
 from fewshot_detection_ros.perception.shared import shared_networks
 from fewshot_detection_ros.sources import encodings
@@ -52,11 +46,9 @@ class DetectorNode(ManagedNode):
         declare(self, settings.ReviewSettings, live=["keep_doubtful"])
         self._queue = SightingQueue(declare_with_memory(self, settings.MemorySettings).memory)
         self._network_settings = declare(self, settings.NetworkSettings)
-        self._output = declare(self, OutputSettings)
-        self._more_cameras = declare(self, CameraSettings).more_cameras
+        self._settings = declare(self, DetectorSettings)
         self._mask_settings = declare(self, settings.MaskSettings)
-        self._source = declare(self, SourceSettings).source
-        self._depth_transport = declare(self, DepthSettings).depth_transport
+        self._depth_settings = declare(self, DepthSettings)
 
     @property
     def _detection(self) -> settings.DetectionSettings:
@@ -68,7 +60,7 @@ class DetectorNode(ManagedNode):
         return self._live.detector
 
     def companions(self) -> list[ManagedNode]:
-        options = camera_options(self, self._more_cameras, str(self._queue.path.parent))
+        options = camera_options(self, self._settings.more_cameras, str(self._queue.path.parent))
         return [DetectorNode(**each) for each in options]
 
     def configure(self) -> None:
@@ -82,9 +74,7 @@ class DetectorNode(ManagedNode):
         self._label_infos = self.publisher(LabelInfo, "label_info", LATCHED)
         self._vision_infos = self.publisher(VisionInfo, "vision_info", LATCHED)
         self._models = self.input(msg.Model, "model", self._on_model, LATCHED)
-        self._spatial = SpatialOutput(
-            self, self._source, self._depth_transport, self._output.target_frame
-        )
+        self._spatial = SpatialOutput(self, self._depth_settings, self._settings.target_frame)
         self._live = live.LiveDetector(
             networks,
             live.LazyMasks(self._mask_settings, self._network_settings),
@@ -92,13 +82,13 @@ class DetectorNode(ManagedNode):
             self._options,
             self._answer,
             self.complain,
-            self._output.tracking,
+            self._settings.tracking,
         )
         self.resources.callback(self._live.close)
         self._requests = self.resources.enter_context(ThreadPoolExecutor(1, "detect"))
         self._images = self.image_input("image", self.settings.image_transport, self._on_image)
         self.service(Detect, "detect", self._on_detect)
-        self.service(Pick, "pick", self._on_pick)
+        self.service_on(self._requests, Pick, "pick", self._on_pick)
         serve_sightings(self, self._queue)
         self._locator = Locator(
             self,
@@ -170,7 +160,7 @@ class DetectorNode(ManagedNode):
     def _keeps_watch(self) -> bool:
         """A picture a second, so that `locate` can say where things were last seen."""
         return (
-            bool(self._output.target_frame or self._locator.was_asked) and self._spatial.has_depth
+            bool(self._settings.target_frame or self._locator.was_asked) and self._spatial.has_depth
         )
 
     def _on_image(self, image: Any) -> None:
@@ -208,14 +198,16 @@ class DetectorNode(ManagedNode):
     def _answer(self, frame: CameraFrame, found: Detections) -> None:
         if not self.active:
             return
-        self._detections.publish(detections_message(frame.header, found))
+        self._detections.publish(conversions.detections_message(frame.header, found))
         has_masks = found.cutouts is not None or not len(found)
         if has_masks and self._masks.get_subscription_count():
-            self._masks.publish(masks_message(frame.header, found, frame.image_rgb.shape))
+            self._masks.publish(
+                conversions.masks_message(frame.header, found, frame.image_rgb.shape)
+            )
         self._spatial.offer(frame, found)
         if self._debug_images.get_subscription_count():
             self._debug_images.publish(
-                image_message(frame.header, annotate(frame.image_rgb, found))
+                conversions.image_message(frame.header, annotate(frame.image_rgb, found))
             )
 
     async def _on_detect(self, request: Detect.Request) -> dict[str, Any]:
@@ -226,16 +218,45 @@ class DetectorNode(ManagedNode):
         work = self._requests.submit(self._live.found_by, detector, image_rgb, detection)
         found = await self.result_of(work)
         return {
-            "detections": detections_message(request.image.header, found),
+            "detections": conversions.detections_message(request.image.header, found),
             "model_version": detector.model.version,
         }
 
-    async def _on_pick(self, request: Pick.Request) -> dict[str, Any]:
+    def _on_pick(self, request: Pick.Request) -> dict[str, Any]:
         image_rgb = encodings.image_rgb(request.image)
-        point = request.point
-        work = self._requests.submit(pick, self._live.networks, image_rgb, (point.x, point.y))
-        return {"box": box_message(await self.result_of(work))}
+        box_xyxy = pick(self._live.networks, image_rgb, (request.point.x, request.point.y))
+        return {"box": conversions.box_message(box_xyxy)}
 
 
 def main() -> None:
     run(DetectorNode)
+
+
+def camera_options(first: Node, cameras: str, memory: str) -> Iterator[dict[str, Any]]:
+    """Yields each extra node's options: the first's parameters and model, in a sub-namespace."""
+    names = cameras.replace(",", " ").split()
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name) or names.count(name) > 1:
+            raise FewshotError(f"more_cameras takes distinct, plain names, not {name!r}")
+        yield {
+            "context": first.context,
+            "namespace": f"{first.get_namespace().rstrip('/')}/{name}",
+            "use_global_arguments": False,
+            "cli_args": [
+                *("--ros-args", "-r", f"model:={first.resolve_topic_name('model')}", "--"),
+                *_without_relative_remaps(sys.argv[1:]),
+            ],
+            "parameter_overrides": [Parameter("memory", value=memory)],
+        }
+
+
+def _without_relative_remaps(arguments: list[str]) -> list[str]:
+    """Drops remaps such as `image:=...`, which are the first camera's. Others use full names."""
+    kept = []
+    words = iter(arguments)
+    for word in words:
+        if word not in ("-r", "--remap"):
+            kept.append(word)
+        elif (rule := next(words)).startswith("/"):
+            kept += [word, rule]
+    return kept

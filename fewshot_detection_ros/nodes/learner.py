@@ -20,13 +20,12 @@ from fewshot_detection_ros.memory.database import Memory
 from fewshot_detection_ros.msg import LearnerStatus, LessonFeedback, Model
 from fewshot_detection_ros.nodes.conversions import box_message, header_message, image_message
 from fewshot_detection_ros.nodes.depth import DepthInput
-from fewshot_detection_ros.nodes.exclusive import sole_server
 from fewshot_detection_ros.nodes.managed import LATCHED, NEWEST, QUEUED, Fields, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare, declare_with_memory
 from fewshot_detection_ros.nodes.reading import ReadingServices
 from fewshot_detection_ros.nodes.requests import CHANGES, given_frames
-from fewshot_detection_ros.nodes.running import run
-from fewshot_detection_ros.nodes.settings import DepthSettings, KeepingSettings, SourceSettings
+from fewshot_detection_ros.nodes.running import run, sole_server
+from fewshot_detection_ros.nodes.settings import DepthSettings, KeepingSettings
 from fewshot_detection_ros.perception.shared import shared_networks
 from fewshot_detection_ros.service import teach
 from fewshot_detection_ros.service.change import Change
@@ -51,8 +50,7 @@ class LearnerNode(ManagedNode):
         self._keep_lessons = declare(self, KeepingSettings).keep_lessons
         self._head_settings = declare(self, settings.HeadSettings)
         self._network_settings = declare(self, settings.NetworkSettings)
-        self._source = declare(self, SourceSettings).source
-        self._depth_transport = declare(self, DepthSettings).depth_transport
+        self._depth_settings = declare(self, DepthSettings)
         self._reach = declare(self, settings.ReachSettings)
         self._speech = declare(self, settings.SpeechSettings)
 
@@ -71,7 +69,7 @@ class LearnerNode(ManagedNode):
         self._statuses = self.publisher(LearnerStatus, "learner_status", LATCHED)
         self._teacher_images = self.publisher(Image, "teacher_image", NEWEST)
         self._feedbacks = self.publisher(LessonFeedback, "lesson_feedback", NEWEST)
-        self._session = Session(Clock(), self._source == "colour", self._with_cause)
+        self._session = Session(Clock(), self._depth_settings.source == "colour", self._with_cause)
         learner = Learner(memory, networks, self._learning.head, self._head_settings, self._reach)
         self._learner = LiveLearner(learner, self._session, self, self._speech.wake_word)
         self.resources.callback(self._learner.close)
@@ -87,9 +85,8 @@ class LearnerNode(ManagedNode):
             "teacher_box": self.input(Detection2DArray, "teacher_box", self._session.add_boxes),
         }
         self._depth = None
-        if self._source != "colour":
-            on_depth = self._session.add_depth
-            self._depth = DepthInput(self, self._source, self._depth_transport, on_depth)
+        if self._depth_settings.source != "colour":
+            self._depth = DepthInput(self, self._depth_settings, self._session.add_depth)
             self._sources["depth"] = self._depth.distance
         self.input(String, "command", self._on_command)
         self._locate = self.create_client(Locate, "locate")
@@ -155,9 +152,8 @@ class LearnerNode(ManagedNode):
             frames = given_frames(label, request.images, request.boxes)
             outcome = self._learner.submit(teach.Teach(frames, label, correction))
         else:
-            _, outcome = self._learner.watch(
-                label, correction, frames=request.frames, timeout_s=request.timeout
-            )
+            watch = partial(self._learner.watch, correction=correction)
+            _, outcome = watch(label, request.frames, request.timeout)
         return vars(await self.result_of(outcome))
 
     async def _execute(self, goal: Any) -> Demonstrate.Result:
@@ -181,15 +177,9 @@ class LearnerNode(ManagedNode):
         if goal.is_cancel_requested:
             raise FewshotError("the lesson was cancelled; nothing was stored")
         asked = goal.request
-        first_box = (
-            None if asked.first_box == BoundingBox2D() else messages.box_xyxy(asked.first_box)
-        )
-        lesson, outcome = self._learner.watch(
-            clean_label(asked.label),
-            frames=asked.frames,
-            timeout_s=asked.timeout,
-            first_box=first_box,
-        )
+        box = None if asked.first_box == BoundingBox2D() else messages.box_xyxy(asked.first_box)
+        label = clean_label(asked.label)
+        lesson, outcome = self._learner.watch(label, asked.frames, asked.timeout, box)
         lesson.listeners.append(report)
         self._goal_lessons[bytes(goal.goal_id.uuid)] = lesson
         return vars(await self.result_of(outcome))

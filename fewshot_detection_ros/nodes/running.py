@@ -1,7 +1,10 @@
-"""Runs nodes until Ctrl-C, each on a thread of its own."""
+"""Runs nodes until Ctrl-C, each on a thread of its own, and one learner for each name."""
 
+import errno
+import hashlib
 import logging
 import signal
+import socket
 import sys
 import threading
 import time
@@ -11,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
+from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from fewshot_detection_ros.core import realtime
@@ -85,3 +89,24 @@ def _interrupt(*_: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     raise KeyboardInterrupt
+
+
+@contextmanager
+def sole_server(node: Node, service: str) -> Iterator[None]:
+    """Holds a name on this computer, which Linux frees however the process ends. Nothing listens.
+
+    The ROS graph cannot decide this: it shows a newcomer late, and a killed node for 20 s more.
+    """
+    resolved = node.resolve_service_name(service)
+    name = hashlib.sha256(f"{node.context.get_domain_id()} {resolved}".encode()).hexdigest()
+    with socket.socket(socket.AF_UNIX) as claim:
+        try:
+            if sys.platform == "linux":
+                claim.bind(f"\0fewshot_detection_ros {name}")
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            raise FewshotError(
+                f"a learner already serves {resolved}; stop it, or give this one another namespace"
+            ) from error
+        yield

@@ -18,10 +18,6 @@ class DepthSettings(Settings):
     depth_transport: str = setting(
         "raw", "How `depth` is sent.", choices=("raw", "compressedDepth", "zstd")
     )
-
-
-@dataclass(frozen=True)
-class SourceSettings(Settings):
     source: str = setting(
         "depth",
         "Where distance comes from; stereo matches `image` with `right/image`, "
@@ -38,14 +34,10 @@ class KeepingSettings(Settings):
 
 
 @dataclass(frozen=True)
-class CameraSettings(Settings):
+class DetectorSettings(Settings):
     more_cameras: str = setting(
         "", "Further detectors on the same networks, by their namespaces: `rear, left`."
     )
-
-
-@dataclass(frozen=True)
-class OutputSettings(Settings):
     tracking: bool = setting(True, "Answer every frame, by tracking between network passes.")
     target_frame: str = setting(
         "", "The TF frame of 3D detections, whose z is up; empty keeps the camera's."

@@ -16,6 +16,7 @@ from fewshot_detection_ros.nodes import solids
 from fewshot_detection_ros.nodes.conversions import header_message
 from fewshot_detection_ros.nodes.depth import TF_QOS, DepthInput
 from fewshot_detection_ros.nodes.managed import NEWEST, ManagedNode
+from fewshot_detection_ros.nodes.settings import DepthSettings
 from fewshot_detection_ros.perception.camera import DepthMap
 from fewshot_detection_ros.perception.depth.solids import DepthScene
 from fewshot_detection_ros.sources import messages
@@ -30,9 +31,7 @@ IDLE_PERIOD_S = 0.25  # with no listener on a 3D topic, TF frames and `locate` g
 class SpatialOutput:
     """Publishes 3D results from its own thread, skipping to the newest frame so 2D never waits."""
 
-    def __init__(
-        self, node: ManagedNode, source: str, depth_transport: str, target_frame: str
-    ) -> None:
+    def __init__(self, node: ManagedNode, depth: DepthSettings, target_frame: str) -> None:
         self.target_frame = target_frame
         self.last_seen = LastSeen()
         self._node = node
@@ -42,8 +41,7 @@ class SpatialOutput:
         self._markers = node.publisher(MarkerArray, "markers")
         self._points = node.publisher(PointCloud2, "object_points", NEWEST)
         self._tf = node.publisher(TFMessage, "/tf", TF_QOS)
-        source = "depth" if source == "colour" else source  # "colour" concerns only lessons
-        self.depth = DepthInput(node, source, depth_transport, self._depths.add)
+        self.depth = DepthInput(node, depth, self._depths.add)
         if target_frame:
             self.depth.follow_tf()
         self._worker = NewestWorker(self._publish, node.complain)

@@ -16,7 +16,7 @@ from fewshot_detection_ros.nodes.inputs import Input
 from fewshot_detection_ros.nodes.managed import LATCHED, ManagedNode
 from fewshot_detection_ros.nodes.parameters import declare
 from fewshot_detection_ros.nodes.running import run
-from fewshot_detection_ros.nodes.settings import DepthSettings, SourceSettings
+from fewshot_detection_ros.nodes.settings import DepthSettings
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.depth import PendingDepth
@@ -25,8 +25,8 @@ from fewshot_detection_ros.sources.depth import PendingDepth
 class StereoBoxNode(ManagedNode):
     def __init__(self, **options: Any) -> None:
         super().__init__("stereo_box", **options)
-        self._source = declare(self, SourceSettings).source
-        self._depth_transport = declare(self, DepthSettings).depth_transport
+        self._depth_settings = declare(self, DepthSettings)
+        self._source = self._depth_settings.source
         self._closest_settings = declare(self, ReachSettings)
 
     def configure(self) -> None:
@@ -39,7 +39,7 @@ class StereoBoxNode(ManagedNode):
         if self._source == "colour":  # then the learner finds the object by itself
             return
         self.input(LearnerStatus, "learner_status", self._on_status, LATCHED)
-        self._depth = DepthInput(self, self._source, self._depth_transport, self._on_depth)
+        self._depth = DepthInput(self, self._depth_settings, self._on_depth)
         if self._source == "stereo":
             self._subscribe_to_images()
 

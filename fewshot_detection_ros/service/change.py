@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.training.training_set import TrainingSet
 
 Progress = Callable[[Iterable[Any]], Iterable[Any]]
+SeenLesson = tuple[int, str | None, tuple[str, ...]]  # its id, time and labels
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,6 @@ class Edited(NamedTuple):
     history: History  # with no model, if one must be trained
     message: str
     model: bytes | None = None  # a new one, which `history` names
-
-
-class SeenLesson(NamedTuple):
-    id: int
-    time: str | None
-    labels: tuple[str, ...]
 
 
 class Change(Protocol):

@@ -131,7 +131,7 @@ class Learner:
             yield Snapshot(contents, spool, Cache(self.memory.folder), lambda: self.networks)
 
     def _commit(self, edit: Edit, spool: Spool, memory: Memory) -> Outcome:
-        """Training runs with the memory unlocked, so that no other writer waits for it.
+        """Stores an edit. Training runs with the memory unlocked, so no other writer waits.
 
         If another change lands meanwhile, the work is done again on top of it. After the last
         attempt that is under the lock, by when nearly all the features are in the cache.
@@ -140,15 +140,14 @@ class Learner:
             cache = Cache(memory.folder)
             with memory.reading() as contents:
                 stamp = contents.stamp()
-                after = self._edited(edit, Snapshot(contents, spool, cache, lambda: self.networks))
+                snapshot = Snapshot(contents, spool, cache, lambda: self.networks)
+                after = self._edited(edit, snapshot)
             with memory.changing() as contents:
                 before = contents.history
                 if contents.stamp() != stamp:
                     if attempts_left:
                         continue
-                    after = self._edited(
-                        edit, Snapshot(contents, spool, cache, lambda: self.networks)
-                    )
+                    after = self._edited(edit, replace(snapshot, contents=contents))
                 for picture in spool.pictures():
                     contents.add_picture(picture)
                 contents.store(after.history, after.model)
@@ -182,9 +181,8 @@ class Learner:
         model, confused = train(training_set, recipe, history.version)
         data = model.to_bytes()
         stored = StoredModel(digest_of(data), model.labels, training_set.usage, tuple(confused))
-        return Edited(
-            replace(history.with_present(recipe=recipe), model=stored), edited.message, data
-        )
+        history = replace(history.with_present(recipe=recipe), model=stored)
+        return Edited(history, edited.message, data)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

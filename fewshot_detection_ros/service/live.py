@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # it brings torch
 class Listener(Protocol):
     """What a live learner tells its owner. Any thread may be the one to call."""
 
-    def on_model(self, model: "Model") -> None: ...
+    def on_model(self, model: "Model", /) -> object: ...
     def on_status(self, status: Status) -> None: ...
     def on_feedback(self, feedback: Feedback) -> None: ...
     def on_question(self, label: str) -> None: ...
@@ -82,11 +82,11 @@ class LiveLearner:
             return outcome
 
     def watch(
-        self, label: str, correction: bool = False, **how: Any
+        self, label: str, *how: Any, correction: bool = False
     ) -> tuple[Lesson, "Future[Outcome]"]:
-        """Submits a lesson from the camera. `how` is for `Session.begin`."""
+        """Submits a lesson from the camera. It takes the arguments of `Session.begin`."""
         with self._asking:
-            camera = self.session.begin(label, correction=correction, **how)
+            camera = self.session.begin(label, *how, correction=correction)
             return camera, self.submit(Teach(camera, label, correction))
 
     def hear(self, text: str, called: bool = False) -> None:

@@ -11,8 +11,7 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera, DepthMap, ReadDepth
-from fewshot_detection_ros.perception.depth.registration import registered
-from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
+from fewshot_detection_ros.perception.depth.maps import registered, stereo_depth_m
 from fewshot_detection_ros.sources import encodings, messages
 from fewshot_detection_ros.sources.messages import frame_id
 from fewshot_detection_ros.sources.pairing import Pairer

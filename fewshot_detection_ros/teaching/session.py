@@ -46,6 +46,7 @@ class Session:
         frames: int = 0,
         timeout_s: float = 0.0,
         first_box: ArrayLike | None = None,
+        *,
         correction: bool = False,
     ) -> Lesson:
         """Starts to watch the camera, even while an earlier lesson is training. 0 is a default."""

@@ -20,7 +20,7 @@ GROUND_SIDE = 176  # room for it at any angle
 GROUNDS = 100
 SCENE_SIDE = 768
 SCENE_SHARE = 0.45  # of a close-up in its scene
-MOST_ENLARGED = 1.3
+MOST_ENLARGED = 1.3  # times
 
 
 class CutOut(NamedTuple):
@@ -61,16 +61,16 @@ def _mask(square_rgb: Array, size: Array) -> Array:
     return cv2.resize(mask.astype(np.float32), (GROUND_SIDE,) * 2)
 
 
-def pasted(cut: CutOut, chance: Generator) -> BoxedPicture:
-    angle = chance.uniform(-180, 180) if chance.random() < 0.7 else chance.normal(0, 15)
+def pasted(cut: CutOut, rng: Generator) -> BoxedPicture:
+    angle = rng.uniform(-180, 180) if rng.random() < 0.7 else rng.normal(0, 15)
     turn = cv2.getRotationMatrix2D((GROUND_SIDE / 2,) * 2, angle, 1)
     turned_rgb, mask = (cv2.warpAffine(each, turn, (GROUND_SIDE,) * 2) for each in cut)
     x, y, width, height = cv2.boundingRect((mask > 0.5).astype(np.uint8))
-    if chance.random() < 0.3:  # the ground shows through, as if it lay in front
-        mask *= _partly_hidden(chance)
-    image = cv2.blendLinear(turned_rgb, _ground(int(chance.integers(GROUNDS))), mask, 1 - mask)
-    slack = chance.normal(0, 0.03, 4) * (width, height, width, height)
-    return _photographed(image, chance), slack + np.array([x, y, x + width, y + height])
+    if rng.random() < 0.3:  # the ground shows through, as if it lay in front
+        mask *= _partly_hidden(rng)
+    image = cv2.blendLinear(turned_rgb, _ground(int(rng.integers(GROUNDS))), mask, 1 - mask)
+    slack = rng.normal(0, 0.03, 4) * (width, height, width, height)
+    return _photographed(image, rng), slack + np.array([x, y, x + width, y + height])
 
 
 def surrounded(image_rgb: Array) -> BoxedPicture:
@@ -96,34 +96,34 @@ def surrounded(image_rgb: Array) -> BoxedPicture:
 @cache
 def _ground(number: int) -> Array:
     """From a plain surface to a heap of things."""
-    chance = np.random.default_rng(number)
+    rng = np.random.default_rng(number)
 
     def colour() -> list[float]:
-        return (chance.uniform(20, 235) + chance.normal(0, chance.uniform(0, 50), 3)).tolist()
+        return (rng.uniform(20, 235) + rng.normal(0, rng.uniform(0, 50), 3)).tolist()
 
     image = np.full((GROUND_SIDE, GROUND_SIDE, 3), colour(), np.float32)
-    for radius in np.sort(2 / chance.uniform(0.02, 1, chance.choice([0, 30, 300])))[::-1]:
-        centre = chance.uniform(0, GROUND_SIDE, 2)
-        axes = radius * chance.uniform(0.5, 4, 2)
-        cv2.ellipse(image, (tuple(centre), tuple(axes), chance.uniform(0, 180)), colour(), -1)
-    noise = chance.normal(0, chance.uniform(0, 15), (chance.integers(3, 90, 2))).astype(np.float32)
+    for radius in np.sort(2 / rng.uniform(0.02, 1, rng.choice([0, 30, 300])))[::-1]:
+        centre = rng.uniform(0, GROUND_SIDE, 2)
+        axes = radius * rng.uniform(0.5, 4, 2)
+        cv2.ellipse(image, (tuple(centre), tuple(axes), rng.uniform(0, 180)), colour(), -1)
+    noise = rng.normal(0, rng.uniform(0, 15), (rng.integers(3, 90, 2))).astype(np.float32)
     grain = cv2.resize(noise, image.shape[:2], interpolation=cv2.INTER_CUBIC)
     return (cv2.GaussianBlur(image, (0, 0), 1) + grain[..., None]).clip(0, 255).astype(np.uint8)
 
 
-def _partly_hidden(chance: Generator) -> Array:
+def _partly_hidden(rng: Generator) -> Array:
     """A mask that takes a straight slice off one side."""
-    angle = chance.uniform(0, 2 * np.pi)
+    angle = rng.uniform(0, 2 * np.pi)
     along = np.arange(GROUND_SIDE) - GROUND_SIDE / 2
     distances = np.cos(angle) * along + np.sin(angle) * along[:, None]
-    return distances < chance.uniform(0, 0.3) * OBJECT_SIDE
+    return distances < rng.uniform(0, 0.3) * OBJECT_SIDE
 
 
-def _photographed(image: Array, chance: Generator) -> Array:
+def _photographed(image: Array, rng: Generator) -> Array:
     """Under another light, and often from farther away."""
-    gains = np.exp(chance.normal(0, 0.25) + chance.normal(0, 0.08, 3))
-    levels = 255 * np.linspace(0, 1, 256)[:, None] ** np.exp(chance.normal(0, 0.2)) * gains
+    gains = np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.08, 3))
+    levels = 255 * np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.2)) * gains
     relit = cv2.LUT(image, levels.clip(0, 255).astype(np.uint8)[None])
-    scale = min(chance.uniform(0.25, 1.5), 1)
+    scale = min(rng.uniform(0.25, 1.5), 1)
     far = cv2.resize(relit, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     return cv2.resize(far, (GROUND_SIDE,) * 2)

@@ -120,7 +120,7 @@ def _boxed_pictures(image_rgb: Array, crops: list[Crop]) -> Iterator[BoxedPictur
 
     for each in crops:
         if each.variant:
-            chance = np.random.default_rng([*map(abs, each.box_xyxy), each.variant])
-            yield pasted(cut(each.box_xyxy), chance)
+            rng = np.random.default_rng([*map(abs, each.box_xyxy), each.variant])
+            yield pasted(cut(each.box_xyxy), rng)
         else:
             yield image_rgb, np.array(each.box_xyxy)

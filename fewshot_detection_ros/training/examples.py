@@ -9,8 +9,14 @@ from torch import Tensor
 
 from fewshot_detection_ros.core.boxes import iou, share_inside
 from fewshot_detection_ros.core.tensors import Rows, box_iou
-from fewshot_detection_ros.heads.interface import Negatives, Positives, Refinements, Supports
-from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
+from fewshot_detection_ros.heads.interface import (
+    Negatives,
+    Positives,
+    Refinements,
+    Supports,
+    apply_offsets,
+    offsets_between,
+)
 from fewshot_detection_ros.perception.regions import Regions, unpack
 from fewshot_detection_ros.training.assignment import WITHIN
 from fewshot_detection_ros.training.training_set import Exemplar, TrainingSet
@@ -20,8 +26,8 @@ REFINED_FROM = 0.3  # IoU
 REFINED_A_VIEW = 8
 OBJECTNESS_POWER = 2.0  # of the odds by which those regions are weighted
 SUPPORT_REGIONS = 8
-FEWEST_FOR_FRAMING = 4  # views, and the IoU of their boxes with where it puts them
-STEADY = 0.7
+FEWEST_FOR_FRAMING = 4  # views
+STEADY_IOU = 0.7  # of their boxes, with where the framing puts them
 
 OFF_OBJECT = 0.4  # IoU
 PART = 0.8  # the share of a region that lies in a box
@@ -108,7 +114,7 @@ def framings(training_set: TrainingSet) -> Tensor:
         inside = share_inside(regions_xyxy.numpy(), taught_xyxy.numpy()).diagonal()
         habit = offsets_between(regions_xyxy, taught_xyxy).quantile(0.5, dim=0)
         fits = box_iou(apply_offsets(regions_xyxy, habit), taught_xyxy).diagonal()
-        is_steady = len(fits) >= FEWEST_FOR_FRAMING and fits.median() > STEADY
+        is_steady = len(fits) >= FEWEST_FOR_FRAMING and fits.median() > STEADY_IOU
         framings.append(habit * bool(is_steady and np.median(inside) < WITHIN))
     return torch.stack(framings)
 

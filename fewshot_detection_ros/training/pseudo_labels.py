@@ -21,8 +21,8 @@ LABELLER = Classifier(centres=500, sigma=0.7, penalty=1e-5)
 CENTRES_A_CLASS = 8
 NEGATIVES = 2500
 ROUNDS = 2
-SUSPECTED = 0.1  # the labeller's scores
-SURE = 0.15
+SUSPECTED_SCORE = 0.1  # from the labeller
+CONFIRMED_SCORE = 0.15
 SAME_INSTANCE = 0.7  # cosine to an exemplar; another of the same kind is further
 WEIGHT = 0.3  # of a pseudo-label, against 1 for a taught box
 
@@ -38,8 +38,8 @@ class _Suspects(NamedTuple):
 def pseudo_label(examples: Examples, background: Background) -> Examples:
     """With the pseudo-labelled positives, and all the negatives that remain."""
     exemplars = examples.exemplars
-    nearness = _nearness(background, examples)
-    copies = _copies(background, nearness)
+    nearest_cosines = _nearest_cosines(background, examples)
+    copies = _copies(background, nearest_cosines)
     labelled = exemplars[:0]
     against = background.vouched & ~copies
     centres = max(LABELLER.centres, min(CENTRES_A_CLASS * against.shape[1], len(exemplars)))
@@ -50,22 +50,22 @@ def pseudo_label(examples: Examples, background: Background) -> Examples:
         model = labeller.fit(Positives.join([exemplars, labelled]), negatives)
         suspects = _suspects(model(background.features), background)
         against = ~_overlapped(suspects, background) & ~copies
-        labelled = _confirmed(suspects, background, nearness, first_rank=len(exemplars))
+        labelled = _confirmed(suspects, background, nearest_cosines, first_rank=len(exemplars))
     return replace(examples, pseudo_labelled=labelled, negatives=background.negatives(against))
 
 
-def _nearness(background: Background, examples: Examples) -> Tensor:
+def _nearest_cosines(background: Background, examples: Examples) -> Tensor:
     """(N, classes) each region's cosine to the nearest exemplar of each class, if above zero."""
     cosines = dots(background.features, examples.exemplars.features)
-    nearness = cosines.new_zeros(len(cosines), examples.classes)
+    nearest_cosines = cosines.new_zeros(len(cosines), examples.classes)
     classes = examples.exemplars.classes.expand_as(cosines)
-    return nearness.scatter_reduce_(1, classes, cosines, "amax")
+    return nearest_cosines.scatter_reduce_(1, classes, cosines, "amax")
 
 
-def _copies(background: Background, nearness: Tensor) -> Tensor:
+def _copies(background: Background, nearest_cosines: Tensor) -> Tensor:
     """(N, classes) True for what may be one more of a class, as when one bolt of many is boxed."""
-    cosines, nearest = nearness.max(dim=1)
-    members = functional.one_hot(nearest, nearness.shape[1]).bool()
+    cosines, nearest = nearest_cosines.max(dim=1)
+    members = functional.one_hot(nearest, nearest_cosines.shape[1]).bool()
     return members & (background.apart & (cosines > SAME_INSTANCE))[:, None]
 
 
@@ -77,7 +77,7 @@ def _suspects(scores: Tensor, background: Background) -> _Suspects:
     _, frames = background.frames.unique(return_inverse=True)
     index = frames[:, None].expand_as(scores)
     best_by_frame = torch.zeros_like(scores).scatter_reduce(0, index, scores, "amax")
-    rows, classes = torch.where((scores == best_by_frame[frames]) & (scores > SUSPECTED))
+    rows, classes = torch.where((scores == best_by_frame[frames]) & (scores > SUSPECTED_SCORE))
     return _Suspects(rows, classes, scores[rows, classes])
 
 
@@ -95,11 +95,11 @@ def _overlapped(suspects: _Suspects, background: Background) -> Tensor:
 
 
 def _confirmed(
-    suspects: _Suspects, background: Background, nearness: Tensor, first_rank: int
+    suspects: _Suspects, background: Background, nearest_cosines: Tensor, first_rank: int
 ) -> Positives:
     """The suspects that score well, and are close to an exemplar of their class."""
-    closest = nearness[suspects.rows, suspects.classes]
-    sure = (suspects.scores > SURE) & (closest > SAME_INSTANCE)
+    closest = nearest_cosines[suspects.rows, suspects.classes]
+    sure = (suspects.scores > CONFIRMED_SCORE) & (closest > SAME_INSTANCE)
 
     regions = background[suspects.rows[sure]]
     after_exemplars = first_rank + torch.arange(len(regions), device=sure.device)

@@ -33,13 +33,13 @@ PASTED_IN_ALL = 3000
 PASTED_VIEWS = 20
 MOST_A_VIEW = 12
 SAME_KIND = 0.7  # the cosine at which a thing in the bank may be the taught object itself
-CATEGORY = 0.7  # cosines between a crop and the nearest of its class
-ONE_OBJECT = 0.82
+CATEGORY = 0.7  # the cosine between a crop and the nearest of its class, in a category
+ONE_OBJECT = 0.82  # the same, for one object
 USUAL_COLOUR_MATCH = 0.9  # of an object with one view
 
 ON_OBJECT = 0.6  # IoU
-ON_A_THING = 4  # regions
-IN_A_ROOM = 8
+CROPS_A_CORRECTED_BOX = 4
+CROPS_AN_EMPTY_FRAME = 8
 
 
 def fit_verifier(
@@ -188,7 +188,11 @@ def _on_the_same_thing(counterexample: Exemplar, training_set: TrainingSet) -> l
     own_xyxy = counterexample.region_xyxy
     regions_xyxy = training_set.regions(frame).boxes_xyxy
     others_xyxy = regions_xyxy[box_iou(regions_xyxy, own_xyxy[None])[:, 0] >= ON_OBJECT]
-    return list(dict.fromkeys(Crop.of(frame, box) for box in [own_xyxy, *others_xyxy[:ON_A_THING]]))
+    return list(
+        dict.fromkeys(
+            Crop.of(frame, box) for box in [own_xyxy, *others_xyxy[:CROPS_A_CORRECTED_BOX]]
+        )
+    )
 
 
 def _most_alike(
@@ -207,5 +211,5 @@ def _most_alike(
             Crop.of(frame, regions.boxes_xyxy[row]),
             Statement(frame, [labels[row]], regions.features[row, None]),
         )
-        for row in nms(regions.boxes_xyxy, cosines.cpu(), ON_OBJECT)[:IN_A_ROOM].tolist()
+        for row in nms(regions.boxes_xyxy, cosines.cpu(), ON_OBJECT)[:CROPS_AN_EMPTY_FRAME].tolist()
     ]

@@ -11,7 +11,7 @@ from fewshot_detection_ros.core.limits import check_picture_size, clean_label
 from fewshot_detection_ros.memory import jpeg
 from fewshot_detection_ros.memory.spool import View
 from fewshot_detection_ros.perception.networks import Networks
-from fewshot_detection_ros.perception.networks.ahead import batches
+from fewshot_detection_ros.perception.networks.offline import batches
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.perception.tiles import SMALL, moved, relative_sizes, tiles, with_tiles
 from fewshot_detection_ros.sources.frames import Frame

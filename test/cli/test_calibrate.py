@@ -3,8 +3,7 @@ import json
 import pytest
 
 from fewshot_detection_ros.cli import main
-from fewshot_detection_ros.evaluation import matching
-from fewshot_detection_ros.evaluation.calibrating import fitting
+from fewshot_detection_ros.evaluation import calibrating, matching
 from fewshot_detection_ros.heads.reweighting import episodes
 from fewshot_detection_ros.training import verifier
 
@@ -19,7 +18,7 @@ def test_other_networks_get_a_notice_and_then_a_fit_of_their_own(
 ):
     monkeypatch.setattr(episodes, "FINE_TUNING", episodes.Phase(5, 2, 1e-3, 1e-3))
     monkeypatch.setattr(verifier, "SAME_KIND", 1)  # to random networks all things look the same
-    monkeypatch.setattr(fitting, "MIN_IOU", 0.2)  # and they box nothing well
+    monkeypatch.setattr(calibrating, "MIN_IOU", 0.2)  # and they box nothing well
     monkeypatch.setattr(matching, "MIN_IOU", 0.2)
     lesson, test = stage.coco("lesson"), stage.coco("test", indices=range(2, 6))
     assert "calibration is for other networks" in fewshot("teach", lesson).err

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import wavfile
 
-from fewshot_detection_ros.console.hearing import Hearing
+from fewshot_detection_ros.console.hearing import RATE_HZ, Hearing, decode_audio
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import ConsoleSettings
-from fewshot_detection_ros.sources.audio import RATE_HZ, decode_audio
 
 
 def wav(samples, rate_hz=RATE_HZ):

@@ -8,7 +8,7 @@ from fewshot_detection_ros.demo import photographs
 from fewshot_detection_ros.demo.photographs import BASELINE_M, CAMERA, OFFSET_PX
 from fewshot_detection_ros.demo.staging import Scene, StagedLesson
 from fewshot_detection_ros.perception.depth.closest import ClosestObject
-from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
+from fewshot_detection_ros.perception.depth.maps import stereo_depth_m
 
 
 def changed_box(picture, backdrop):

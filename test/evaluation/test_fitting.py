@@ -6,9 +6,9 @@ from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.detection.calibration import STEPS
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.evaluation.calibrating.fitting import fit_calibrator
-from fewshot_detection_ros.evaluation.calibrating.trials import Trial
+from fewshot_detection_ros.evaluation.calibrating import fit_calibrator
 from fewshot_detection_ros.evaluation.matching import Boxes
+from fewshot_detection_ros.evaluation.trials import Trial
 
 BOXES_XYXY = torch.arange(50.0)[:, None] * 10 + torch.tensor([0, 0, 9, 9])
 

@@ -12,7 +12,7 @@ from fewshot_detection_ros.heads import HEADS
 from fewshot_detection_ros.heads.falkon import bootstrap, hold_out
 from fewshot_detection_ros.heads.falkon.classifier import Classifier
 from fewshot_detection_ros.heads.falkon.metric import Metric, class_similarities
-from fewshot_detection_ros.heads.reweighting import base, episodes
+from fewshot_detection_ros.heads.reweighting import episodes
 from fewshot_detection_ros.heads.reweighting.network import Network, Variant
 
 every_head = pytest.mark.parametrize("kind", HEADS.values(), ids=HEADS)
@@ -162,14 +162,14 @@ def test_the_mask_tells_the_meta_model_where_to_look(world, masked, cosine):
 def test_base_weights_are_used_for_their_own_networks_only(world, tmp_path, monkeypatch, variant):
     monkeypatch.setattr(episodes, "BASE_TRAINING", replace(episodes.BASE_TRAINING, episodes=30))
     examples, path = world.examples(3, 5), tmp_path / "base.safetensors"
-    path.write_bytes(base.train_base(examples, ("a", "b", "c"), variant))
-    loaded = base.load_base(str(path), examples)
+    path.write_bytes(episodes.train_base(examples, ("a", "b", "c"), variant))
+    loaded = episodes.load_base(str(path), examples)
     assert loaded.variant == variant
     assert loaded.meta_model.up.weight.any()
     head = HEADS["reweighting"].train(examples, HeadSettings(base_weights=str(path)))
     assert_has_learnt(head, world, 3)
     with pytest.raises(FewshotError, match="other networks"):
-        base.load_base(str(path), replace(examples, networks="others"))
+        episodes.load_base(str(path), replace(examples, networks="others"))
     path.write_text("not weights")
     with pytest.raises(FewshotError, match="not a file of base weights"):
-        base.load_base(str(path), examples)
+        episodes.load_base(str(path), examples)

@@ -3,11 +3,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fewshot_detection_ros.heads.falkon import centres, kernel
+from fewshot_detection_ros.heads.falkon import classifier, kernel
 from fewshot_detection_ros.heads.falkon.kernel import gaussian
-from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
-from fewshot_detection_ros.heads.falkon.solver import conjugate_gradient, falkon
-from fewshot_detection_ros.heads.offsets import apply_offsets, offsets_between
+from fewshot_detection_ros.heads.falkon.solver import Preconditioner, conjugate_gradient, falkon
+from fewshot_detection_ros.heads.interface import apply_offsets, offsets_between
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -94,12 +93,12 @@ def test_the_kernel_is_the_formula(seed, sigma):
     ],
 )
 def test_rebalanced_centres(positives, negatives, count, expected):
-    first, second = centres.rebalanced(positives, negatives, count)
+    first, second = classifier.rebalanced(positives, negatives, count)
     assert (first.tolist(), len(second.unique())) == (list(range(expected[0])), expected[1])
 
 
 def test_uniform_centres_can_lose_every_positive():
-    assert [len(rows) for rows in centres.uniform(2, 100_000, 50)] == [0, 50]
+    assert [len(rows) for rows in classifier.uniform(2, 100_000, 50)] == [0, 50]
 
 
 @quick

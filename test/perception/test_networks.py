@@ -19,7 +19,7 @@ from torchvision.ops import box_convert, box_iou
 
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.settings import NetworkSettings
-from fewshot_detection_ros.heads.reweighting.base import SHIPPED
+from fewshot_detection_ros.heads.reweighting.episodes import SHIPPED
 from fewshot_detection_ros.perception.crops import colours, sharpness, tint
 from fewshot_detection_ros.perception.networks import Networks, checkpoint, dinov2, hardware, owlvit
 from fewshot_detection_ros.perception.networks.checkpoint import Checkpoint

@@ -12,8 +12,8 @@ from painted import PaintedNetworks, cell, picture
 from benchmarks.common import until
 from fewshot_detection_ros.core.boxes import Detections
 from fewshot_detection_ros.core.masks import Mask
-from fewshot_detection_ros.perception.networks.ahead import ReadAhead
 from fewshot_detection_ros.perception.networks.batcher import Batcher
+from fewshot_detection_ros.perception.networks.offline import ReadAhead
 from fewshot_detection_ros.streaming.frame_cache import FrameCache
 from fewshot_detection_ros.streaming.thumbnail import Thumbnail
 

@@ -1,4 +1,4 @@
-"""One-against-all classification as one FALKON solve.
+"""One-against-all classification as one FALKON solve, with its choice of Nyström centres.
 
 Targets are 1 and 0 rather than the paper's ±1, so that a region unlike anything taught, where the
 kernel vanishes, is background and not undecided.
@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fewshot_detection_ros.heads.falkon.centres import rebalanced
 from fewshot_detection_ros.heads.falkon.metric import log_interpolate
 from fewshot_detection_ros.heads.falkon.solver import KernelModel, falkon
 from fewshot_detection_ros.heads.interface import Negatives, Positives
+
+MAX_POSITIVE_SHARE = 2 / 3
 
 SIGMAS = (0.9, 0.8)  # σ, at similarities of 0 (coarse) and 1 (fine-grained)
 PENALTIES = (4e-3, 1e-5)  # λ, likewise
@@ -21,6 +22,26 @@ CLASS_POSITIVES_WEIGHT = 0.1  # of all of one class's positives together, howeve
 NEGATIVE_WEIGHT = 1 / 3000
 MAX_SOLVER_STEPS = 12
 SOLVER_TOLERANCE = 1e-3  # a coarse classifier stops early; at 3e-3 a fine-grained one would too
+
+
+def rebalanced(positives: int, negatives: int, count: int) -> tuple[Tensor, Tensor]:
+    """Chooses the centres: the ranks of the positives to take, and random rows of the negatives.
+
+    The paper leaves P > M open. Here positives take at most two thirds of the centres, unless
+    negatives run short, and it is their top ranks that do: the most varied views of each object.
+    """
+    taken = min(positives, max(round(count * MAX_POSITIVE_SHARE), count - negatives))
+    return torch.arange(taken), _sample(negatives, count - taken)
+
+
+def uniform(positives: int, negatives: int, count: int) -> tuple[Tensor, Tensor]:
+    """Plain Nyström sampling, which can lose every positive of a class."""
+    rows = _sample(positives + negatives, count)
+    return rows[rows < positives], rows[rows >= positives] - positives
+
+
+def _sample(total: int, count: int) -> Tensor:
+    return torch.randperm(total, generator=torch.Generator().manual_seed(0))[:count]
 
 
 @dataclass(frozen=True)

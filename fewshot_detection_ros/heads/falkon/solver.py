@@ -8,11 +8,46 @@ import torch
 from torch import Tensor
 
 from fewshot_detection_ros.heads.falkon.kernel import KernelBlocks, gaussian, matmul
-from fewshot_detection_ros.heads.falkon.preconditioner import Preconditioner
+
+JITTER = 1e-8  # ε; it lets identical centres through, and lies above float32's noise in K_nM
 
 # M centres cannot show the spectrum much below 1/M. A preconditioner that trusts them down to a
 # smaller λ takes several times the steps to the same solution, so its λ is raised by this / M.
 PRECONDITIONER_DAMPING = 0.1
+
+
+class Preconditioner:
+    """T = chol(K_MM + εM·I) and A = chol(T D Tᵀ + λI), both upper.
+
+    D is diagonal, and holds the share of the data that each centre stands for. That is 1/M for the
+    paper's uniform centres, and less for the positives among rebalanced ones. The factors are found
+    in float64 and used in `dtype`: they have only the root of K_MM's condition number.
+    """
+
+    def __init__(self, k_mm: Tensor, shares: Tensor, penalty: float, dtype: torch.dtype) -> None:
+        identity = torch.eye(len(k_mm), dtype=k_mm.dtype, device=k_mm.device)
+        t = torch.linalg.cholesky(k_mm + JITTER * len(k_mm) * identity, upper=True)
+        a = torch.linalg.cholesky((t * shares) @ t.T + penalty * identity, upper=True)
+        self._t = t.to(dtype)
+        self._a = a.to(dtype)
+
+    def apply(self, beta: Tensor) -> Tensor:
+        """B β, which is α."""
+        return _solve(self._t, _solve(self._a, beta))
+
+    def apply_transposed(self, vectors: Tensor) -> Tensor:
+        return _solve(self._a.T, _solve(self._t.T, vectors, upper=False), upper=False)
+
+    def system(self, data_term: Callable[[Tensor], Tensor], penalty: float, beta: Tensor) -> Tensor:
+        """Bᵀ (data_term + λ K_MM) B β. Since K_MM = Tᵀ T, its part is λ A⁻ᵀ A⁻¹ β."""
+        a_inverse_beta = _solve(self._a, beta)
+        pulled_back = _solve(self._t.T, data_term(_solve(self._t, a_inverse_beta)), upper=False)
+        return _solve(self._a.T, pulled_back + penalty * a_inverse_beta, upper=False)
+
+
+def _solve(factor: Tensor, vectors: Tensor, upper: bool = True) -> Tensor:
+    solution: Tensor = torch.linalg.solve_triangular(factor, vectors, upper=upper)
+    return solution
 
 
 @dataclass(frozen=True)

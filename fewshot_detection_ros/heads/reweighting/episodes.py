@@ -1,14 +1,20 @@
-"""Episodic training, for both phases: a few supports per class, then some queries."""
+"""The two phases of training, and the file of base weights that the first one makes."""
 
-from dataclasses import dataclass
+import json
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional
 
+from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.tensors import R
 from fewshot_detection_ros.heads.interface import Examples, Supports
-from fewshot_detection_ros.heads.reweighting.network import Network
+from fewshot_detection_ros.heads.reweighting.network import Network, Variant
 
 POSITIVE_QUERIES = 64  # per episode
 NEGATIVE_QUERIES = 192
@@ -16,6 +22,10 @@ REFINEMENT_QUERIES = 32
 BACKGROUND_WEIGHT = 20.0  # relative to one class's positives
 BOX_LOSS_WEIGHT = 0.05
 OFFSET_SCALE = 0.1  # the predictor gives box offsets in these units
+
+log = logging.getLogger(__name__)
+
+SHIPPED = Path(__file__).with_name("base.safetensors")
 
 
 @dataclass(frozen=True)
@@ -93,3 +103,34 @@ def _loss(
 def own_class(outputs: Tensor, classes: Tensor) -> Tensor:
     """Picks each region's own class from (N, classes, 6) outputs, which gives (N, 6)."""
     return outputs[torch.arange(len(classes), device=classes.device), classes]
+
+
+def train_base(examples: Examples, labels: tuple[str, ...], variant: Variant) -> bytes:
+    network = _untrained(examples, variant)
+    run(BASE_TRAINING, network, examples)
+    about = {"networks": examples.networks, "classes": labels, "variant": asdict(variant)}
+    return save(network.cpu().state_dict(), {"about": json.dumps(about)})
+
+
+def load_base(name: str, examples: Examples) -> Network:
+    """Loads the base weights from the file `name`, or the shipped ones if it is empty."""
+    path = Path(name) if name else SHIPPED
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads(file.metadata()["about"])
+        network = _untrained(examples, Variant(**about["variant"]))
+        if about["networks"] == examples.networks:
+            network.load_state_dict(load_file(path))
+        elif name:
+            raise FewshotError(f"the base weights {path} were trained on other networks")
+        else:
+            log.info("The shipped base weights are for other networks: fine-tuning without them")
+    except (OSError, SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise FewshotError(f"{path} is not a file of base weights: {error}") from error
+    return network
+
+
+def _untrained(examples: Examples, variant: Variant) -> Network:
+    network = Network(examples.layout, variant).to(examples.positives.features.device)
+    network.centre_on((examples.negatives or examples.positives).features)
+    return network

@@ -8,7 +8,7 @@ from torch import Tensor
 from fewshot_detection_ros.core.settings import HeadSettings
 from fewshot_detection_ros.heads.interface import Examples
 from fewshot_detection_ros.heads.reweighting import episodes
-from fewshot_detection_ros.heads.reweighting.base import load_base
+from fewshot_detection_ros.heads.reweighting.episodes import load_base
 from fewshot_detection_ros.heads.reweighting.network import Predictor
 
 LOGIT_SCALE = 0.25  # probabilities crowd at 0 and 1, where look-alikes could not be told apart

@@ -94,9 +94,8 @@ class RemoteRobot:
     def pick(self, image_rgb: Array, point_xy: tuple[float, float]) -> Array:
         image = image_message(Header(), image_rgb)
         point = Point2D(x=point_xy[0], y=point_xy[1])
-        return messages.box_xyxy(
-            self._detector.call(srv.Pick, "pick", image=image, point=point).box
-        )
+        picked = self._detector.call(srv.Pick, "pick", image=image, point=point)
+        return messages.box_xyxy(picked.box)
 
     def teach(self, label: str) -> None:
         self._learner.call(srv.Teach, "teach", label=label)

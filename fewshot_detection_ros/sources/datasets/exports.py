@@ -58,7 +58,7 @@ def export(contents: Contents, folder: Path, format_name: str, segment: Segment 
     lines = []
     with _filling(folder):
         for lesson in contents.history.lessons:
-            beside = {}  # what the format cannot hold of each picture
+            beside = {}  # the boxes of each picture that the format cannot hold
             sizes_m = {}
             for frame in lesson.frames:
                 place = "corrections" if lesson.correction else form.pictures

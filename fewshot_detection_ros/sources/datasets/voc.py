@@ -7,14 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets.annotated import (
-    Annotation,
-    Part,
-    Stated,
-    pick_splits,
-    rotated_bounds,
-    split_of,
-)
+from fewshot_detection_ros.sources.datasets import annotated
 from fewshot_detection_ros.sources.files import (
     about,
     files_in,
@@ -25,11 +18,13 @@ from fewshot_detection_ros.sources.files import (
 from fewshot_detection_ros.sources.pictures import pictures_in
 
 
-def read_folder(folder: Path, part: Part) -> list[Stated]:
+def read_folder(folder: Path, part: annotated.Part) -> list[annotated.Stated]:
     """Reads one of the folder's own splits, or else every picture that has an XML file."""
-    lists = [path for path in folder.glob("ImageSets/Main/*.txt") if split_of(path.stem)]
+    lists = [path for path in folder.glob("ImageSets/Main/*.txt") if annotated.split_of(path.stem)]
     lists = sorted(filter(numbered_lines, lists))  # an empty list is no split
-    if splits := pick_splits(folder, lists, lambda path: split_of(path.stem), part):
+    if splits := annotated.pick_splits(
+        folder, lists, lambda path: annotated.split_of(path.stem), part
+    ):
         return [stated for split in splits for stated in read_list(split)]
     annotations = folder / "Annotations"
     xml_files = files_in(annotations if annotations.is_dir() else folder, [".xml"])
@@ -38,7 +33,7 @@ def read_folder(folder: Path, part: Part) -> list[Stated]:
     return _read(folder, xml_files)
 
 
-def read_list(path: Path) -> list[Stated]:
+def read_list(path: Path) -> list[annotated.Stated]:
     """Reads the pictures named in one of ImageSets/Main/*.txt, or iCubWorld's ImageSets/*.txt."""
     roots = (above.parent for above in path.resolve().parents if above.name == "ImageSets")
     root = next(roots, None)
@@ -58,13 +53,13 @@ def read_list(path: Path) -> list[Stated]:
     return _read(root, dict.fromkeys(listed))
 
 
-def read_boxes(xml: Path, picture: Path) -> Stated:
+def read_boxes(xml: Path, picture: Path) -> annotated.Stated:
     annotation = _parse(xml)
     with about(xml):
         width = finite_number(_text(annotation, "size/width") or 0, "<width>")
         height = finite_number(_text(annotation, "size/height") or 0, "<height>")
         boxes = [_annotation(element) for element in annotation.findall("object")]
-        return Stated(xml, picture, boxes, (width, height))
+        return annotated.Stated(xml, picture, boxes, (width, height))
 
 
 def _parse(xml: Path) -> ElementTree.Element:
@@ -80,7 +75,7 @@ def _parse(xml: Path) -> ElementTree.Element:
     return annotation
 
 
-def _read(root: Path, xml_files: Iterable[Path]) -> list[Stated]:
+def _read(root: Path, xml_files: Iterable[Path]) -> list[annotated.Stated]:
     by_stem = defaultdict(list)
     for picture in pictures_in(root / "JPEGImages" if (root / "JPEGImages").is_dir() else root):
         by_stem[picture.stem].append(picture)
@@ -108,9 +103,9 @@ def _closest_picture(xml: Path, stated_name: str, candidates: list[Path]) -> Pat
     return best
 
 
-def _annotation(element: ElementTree.Element) -> Annotation:
+def _annotation(element: ElementTree.Element) -> annotated.Annotation:
     difficult = _text(element, "difficult").lower() in ("1", "true")
-    return Annotation(_text(element, "name"), _corners(element), difficult)
+    return annotated.Annotation(_text(element, "name"), _corners(element), difficult)
 
 
 def _corners(element: ElementTree.Element) -> Sequence[float]:
@@ -120,11 +115,13 @@ def _corners(element: ElementTree.Element) -> Sequence[float]:
     if element.find("robndbox/cx") is not None:  # roLabelImg
         x, y, width, height, angle = numbers("robndbox", ("cx", "cy", "w", "h", "angle"))
         unrotated_xyxy = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return rotated_bounds(unrotated_xyxy, math.degrees(angle))
+        return annotated.rotated_bounds(unrotated_xyxy, math.degrees(angle))
     x1, y1, x2, y2 = numbers("bndbox", ("xmin", "ymin", "xmax", "ymax"))
     rotation = _text(element, "attributes/attribute[name='rotation']/value")  # CVAT
     # VOC counts pixels from 1, and includes the last one.
-    return rotated_bounds((x1 - 1, y1 - 1, x2, y2), finite_number(rotation or 0, "the rotation"))
+    return annotated.rotated_bounds(
+        (x1 - 1, y1 - 1, x2, y2), finite_number(rotation or 0, "the rotation")
+    )
 
 
 def _text(element: ElementTree.Element, path: str) -> str:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.registration import registered
+from fewshot_detection_ros.perception.depth.maps import registered
 
 SENSOR = Camera(110.0, 110.0, 105.5, 59.5, 212, 120)
 COLOUR = Camera(460.0, 460.0, 325.0, 175.0, 640, 360)

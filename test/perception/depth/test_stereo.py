@@ -5,7 +5,7 @@ import pytest
 from benchmarks.depth import stereo_scenes
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.perception.camera import Camera
-from fewshot_detection_ros.perception.depth.stereo import stereo_depth_m
+from fewshot_detection_ros.perception.depth.maps import stereo_depth_m
 
 CAMERA = Camera(500.0, 500.0, 319.5, 239.5, 640, 480)
 TEXTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), (640, 480))

@@ -1,21 +1,59 @@
-"""Logistic regression from the signals of trials to whether their boxes were right."""
+"""Making a `Calibration`: a bank from ordinary pictures, and calibrators from labelled suites.
 
-from collections.abc import Callable, Sequence
+Each calibrator is a logistic regression from a box's signals to whether it was right.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from fewshot_detection_ros.core.boxes import Array, Detections, iou
 from fewshot_detection_ros.core.errors import FewshotError
+from fewshot_detection_ros.core.tensors import nms
 from fewshot_detection_ros.detection.calibration import Calibrator, Logistic, design_matrix
 from fewshot_detection_ros.detection.candidates import Candidates
-from fewshot_detection_ros.evaluation.calibrating.trials import Trial
 from fewshot_detection_ros.evaluation.matching import MIN_IOU, Boxes, match_outside_crowds
+from fewshot_detection_ros.evaluation.trials import Suite, Trial, run_trials, thinned
+from fewshot_detection_ros.heads import HEADS
+from fewshot_detection_ros.perception.networks import Networks
+from fewshot_detection_ros.sources.frames import Frame
+from fewshot_detection_ros.training.calibration import SHIPPED, Calibration
+
+BANK_PICTURES = 200
+BANK_REGIONS = 10  # from each
+APART = 0.3  # IoU
 
 FEWEST_OBJECTS = 60  # a trial with fewer counts for less; otherwise each counts the same
 PENALTY = 1e-3  # on standardised signals
+
+
+def calibrate(
+    suites: Iterable[Suite], ordinary: Sequence[Frame], networks: Networks
+) -> Calibration:
+    """The shipped calibrators choose which regions are cropped meanwhile, and nothing else."""
+    bank = gather_bank(ordinary, networks)
+    start = Calibration(networks.identity, bank, Calibration.read(SHIPPED).calibrators)
+    trials = [trial for suite in suites for trial in run_trials(suite, networks, start)]
+    return Calibration(networks.identity, bank, fit_calibrators(trials))
+
+
+def fit_calibrators(trials: Sequence[Trial]) -> dict[str, Calibrator]:
+    return {head: fit_calibrator([t for t in trials if t.head == head]) for head in HEADS}
+
+
+def gather_bank(frames: Sequence[Frame], networks: Networks) -> Tensor:
+    """The crops of each picture's most object-like regions. Its labels play no part."""
+    described = []
+    for frame in thinned(frames, BANK_PICTURES):
+        regions = networks(frame.image_rgb)
+        rows = nms(regions.boxes_xyxy, regions.objectness, APART)[:BANK_REGIONS]
+        boxes_xyxy = regions.boxes_xyxy[rows].cpu().numpy()
+        described.append(networks.describe_crops([(frame.image_rgb, box) for box in boxes_xyxy]))
+    return torch.cat(described)
 
 
 class _Judged(NamedTuple):

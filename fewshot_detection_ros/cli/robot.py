@@ -1,7 +1,8 @@
-"""`fewshot demo` and `replay`, which play pictures to real nodes. Both need ROS."""
+"""The commands that work with running nodes or a camera: `demo`, `replay` and `doctor`."""
 
 import logging
 import signal
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +11,12 @@ import typer
 
 from fewshot_detection_ros.cli.terminal import print_table
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.core.settings import NetworkSettings
+from fewshot_detection_ros.core.limits import counted
+from fewshot_detection_ros.core.settings import MemorySettings, NetworkSettings
+from fewshot_detection_ros.doctor import Finding, install
+from fewshot_detection_ros.doctor.camera import camera
 from fewshot_detection_ros.nodes.settings import ReplaySettings
+from fewshot_detection_ros.sources.bags import BagTopics
 
 logger = logging.getLogger(__name__)
 
@@ -55,3 +60,36 @@ def replay(
     except ModuleNotFoundError as error:
         raise FewshotError(f"replay needs ROS 2, and {error.name} is not installed") from error
     node.replay(lambda _: (bag, settings), [])
+
+
+def doctor(
+    *,
+    seconds: Annotated[
+        float, typer.Option(min=0.5, max=600, metavar="X", help="How long to time the camera.")
+    ] = 3.0,
+    memory: MemorySettings,
+    networks: NetworkSettings,
+    topics: BagTopics,
+) -> None:
+    """Check the install and a live camera, and print the line that launches the nodes on it."""
+    levels: list[str] = []
+
+    def report(findings: Iterable[Finding]) -> bool:
+        """Prints the findings, and returns whether all of them are "ok"."""
+        start = len(levels)
+        for level, subject, text in findings:
+            levels.append(level)
+            print(f"{level:<8} {subject:<12} {text}", flush=True)
+        return set(levels[start:]) == {"ok"}
+
+    if report(install.libraries()):
+        report(install.device(networks))
+        report(install.networks(networks))
+    report(install.memory(memory.memory))
+    if report(install.ros()):
+        from fewshot_detection_ros.nodes.survey import surveying
+
+        with surveying() as survey:
+            report(camera(survey, topics, seconds))
+    if faults := levels.count("fault"):
+        raise FewshotError(f"found {counted(faults, 'fault')}")
