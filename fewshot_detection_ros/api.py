@@ -22,7 +22,7 @@ from fewshot_detection_ros.memory.sightings import Sighting
 from fewshot_detection_ros.perception.camera import ReadDepth
 from fewshot_detection_ros.perception.shared import shared_segmenter
 from fewshot_detection_ros.service import edits, files
-from fewshot_detection_ros.service.change import Edit, Outcome, Progress
+from fewshot_detection_ros.service.change import Edit, Outcome
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.reader import MemoryReader
 from fewshot_detection_ros.service.sharing import Merge, Restore
@@ -35,6 +35,7 @@ from fewshot_detection_ros.sources.files import existing
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import read_picture
 from fewshot_detection_ros.streaming.sequence import FrameByFrame
+from fewshot_detection_ros.teaching.feedback import Progress
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
 

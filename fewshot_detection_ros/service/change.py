@@ -19,7 +19,7 @@ from fewshot_detection_ros.memory.lessons import StoredLesson
 from fewshot_detection_ros.memory.spool import Spool, View
 from fewshot_detection_ros.perception.depth.sizes import taught_sizes_m
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.teaching.feedback import Feedback
+from fewshot_detection_ros.teaching.feedback import Feedback, Progress
 from fewshot_detection_ros.teaching.lesson import Lesson
 
 if TYPE_CHECKING:  # they bring torch
@@ -27,7 +27,6 @@ if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.training.feature_cache import FeatureCache
     from fewshot_detection_ros.training.training_set import TrainingSet
 
-Progress = Callable[[Iterable[Any]], Iterable[Any]]
 SeenLesson = tuple[int, str | None, tuple[str, ...]]  # its id, time and labels
 
 
@@ -108,7 +107,7 @@ class Intake:
     spool: Spool
     networks: Callable[[], "Networks"]
     reach: ReachSettings
-    progress: Progress  # wraps the frames, to count or to interrupt them
+    progress: Progress
     on_feedback: Callable[[Feedback], None]
 
     def given(self, lesson: StoredLesson, frames: Iterable[Frame | View]) -> StoredLesson:

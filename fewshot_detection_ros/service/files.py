@@ -16,7 +16,7 @@ import numpy as np
 from fewshot_detection_ros.core.boxes import Array, Detections, areas, clip
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import MAX_OBJECTS, check_lesson_length, clean_label
-from fewshot_detection_ros.service.change import Change, Outcome, Progress
+from fewshot_detection_ros.service.change import Change, Outcome
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.service.recorded import RecordedSession, whole_video
 from fewshot_detection_ros.service.sharing import Merge
@@ -33,6 +33,7 @@ from fewshot_detection_ros.sources.footage import Footage, Pictures, open_footag
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.pictures import is_picture
 from fewshot_detection_ros.sources.videos import Video, is_video
+from fewshot_detection_ros.teaching.feedback import Progress
 from fewshot_detection_ros.teaching.lesson import Lesson
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES
 

@@ -26,17 +26,9 @@ from fewshot_detection_ros.memory.lessons import digest_of, renames
 from fewshot_detection_ros.memory.sightings import SightingQueue
 from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.shared import shared_networks
-from fewshot_detection_ros.service.change import (
-    Change,
-    Edit,
-    Edited,
-    Intake,
-    Outcome,
-    Progress,
-    Snapshot,
-)
+from fewshot_detection_ros.service.change import Change, Edit, Edited, Intake, Outcome, Snapshot
 from fewshot_detection_ros.service.sharing import Restore
-from fewshot_detection_ros.teaching.feedback import Feedback
+from fewshot_detection_ros.teaching.feedback import Feedback, Progress
 
 if TYPE_CHECKING:  # they bring torch
     from fewshot_detection_ros.memory.model import Model

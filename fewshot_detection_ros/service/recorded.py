@@ -10,7 +10,7 @@ from pathlib import Path
 from fewshot_detection_ros.core.errors import FewshotError, LessonError
 from fewshot_detection_ros.core.limits import MAX_LESSON_FRAMES
 from fewshot_detection_ros.memory.database import Memory
-from fewshot_detection_ros.service.change import Change, Outcome, Progress
+from fewshot_detection_ros.service.change import Change, Outcome
 from fewshot_detection_ros.service.dialogue import Dialogue
 from fewshot_detection_ros.service.learner import Learner
 from fewshot_detection_ros.sources.bags import BagTopics
@@ -21,6 +21,7 @@ from fewshot_detection_ros.sources.bags.topics import TopicFinder
 from fewshot_detection_ros.sources.frames import Frame
 from fewshot_detection_ros.sources.videos import Video
 from fewshot_detection_ros.teaching.commands import Command
+from fewshot_detection_ros.teaching.feedback import Progress
 from fewshot_detection_ros.teaching.lesson import Event, Lesson, Playback
 from fewshot_detection_ros.teaching.sampling import DEFAULT_FRAMES, INTERVAL_S
 from fewshot_detection_ros.teaching.session import Session

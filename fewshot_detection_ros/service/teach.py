@@ -35,12 +35,11 @@ class Teach:
 
     def prepare(self, intake: Intake) -> Edit:
         history = intake.memory.history()
-        objects = history.objects
-        if self.correction and not objects:
+        if self.correction and not history.objects:
             raise LessonError("nothing is taught yet, so there is nothing to correct")
         label = self.label
         if label and (self.correction or self.known):
-            label = taught_label(label, objects)
+            label = taught_label(label, history.objects)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         lessons = []
         if self.mistake:
@@ -97,7 +96,7 @@ class _AddLessons(Edit):
             lesson = _checked(given.relabelled(new_labels), history)
             lesson = replace(lesson, id=history.last_lesson + 1 + len(added))
             new = without_repeats(lesson, history.lessons, usage)
-            if new.frames and not new.correction and new.labels and snapshot.features.is_blank(new):
+            if not new.correction and new.labels and snapshot.features.assignments(new).all_blank:
                 raise LessonError("the pictures are black or blank; nothing was stored")
             if new.frames:
                 added.append(new)

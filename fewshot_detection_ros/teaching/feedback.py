@@ -1,14 +1,18 @@
 """What the teacher is shown: the learner's state and, in a lesson, the box and one hint."""
 
 from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 import numpy as np
 
 from fewshot_detection_ros.core.boxes import Array, areas
 from fewshot_detection_ros.core.drawing import colour_of, draw_banner, draw_box
 from fewshot_detection_ros.teaching.sampling import Sample
+
+Progress = Callable[[Iterable[Any]], Iterable[Any]]  # wraps frames, to count or interrupt them
 
 SMALL = 0.1  # the root of a box's share of the picture: the networks see it in two or three cells
 BLURRED = 0.5  # of the lesson's median sharpness

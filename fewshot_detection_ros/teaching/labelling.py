@@ -56,10 +56,8 @@ class Labeller:
     def add(self, sample: Sample) -> Feedback:
         found, hint = self._examine(sample)
         if found is not None:
-            box_xyxy = found.box_xyxy
-            image_rgb = sample.image_rgb
-            focus = sharpness(image_rgb, box_xyxy)
-            hint = self._hints.hint(image_rgb, box_xyxy, focus, found.feature)
+            focus = sharpness(sample.image_rgb, found.box_xyxy)
+            hint = self._hints.hint(sample.image_rgb, found.box_xyxy, focus, found.feature)
         sampler = self._lesson.sampler
         studied = len(self._spool) - (self._unboxed if len(sample.objects) else self._start)
         return Feedback(

@@ -65,6 +65,10 @@ class Assignments(Rows):
     packed: Tensor  # (V, channels) the region's features
     packed_scenes: Tensor  # (V, channels)
 
+    @property
+    def all_blank(self) -> bool:
+        return bool((self.faults == FAULTS.index(BLANK)).all())
+
     def to_bytes(self) -> bytes:
         return save({name: column.contiguous() for name, column in vars(self).items()})
 

@@ -15,14 +15,7 @@ from fewshot_detection_ros.memory.spool import Spool
 from fewshot_detection_ros.perception.networks import Networks
 from fewshot_detection_ros.perception.regions import Regions
 from fewshot_detection_ros.sources.frames import Frame
-from fewshot_detection_ros.training.assignment import (
-    BLANK,
-    FAULTS,
-    Assignments,
-    BoxedFrame,
-    assign,
-    shortlisted,
-)
+from fewshot_detection_ros.training.assignment import Assignments, BoxedFrame, assign, shortlisted
 from fewshot_detection_ros.training.views import describe_taught
 
 VERSION = 1  # raise it when the regions that are kept change
@@ -66,10 +59,6 @@ class FeatureCache:
                 data = assign(self._boxed_frames(frames), judge=not lesson.correction).to_bytes()
             self.cache.put(name, data)
         return Assignments.from_bytes(data)
-
-    def is_blank(self, lesson: StoredLesson) -> bool:
-        """Whether there is nothing to see in any of a lesson's boxes."""
-        return bool((self.assignments(lesson).faults == FAULTS.index(BLANK)).all())
 
     def _regions_name(self, frame: StoredFrame) -> str:
         corners = [box.xyxy for box in frame.shown]

@@ -13,6 +13,7 @@ import yaml
 from fewshot_detection_ros.core.boxes import Array
 from fewshot_detection_ros.core.errors import FewshotError
 from fewshot_detection_ros.core.limits import clean_label
+from fewshot_detection_ros.sources import files
 from fewshot_detection_ros.sources.datasets.annotated import (
     Annotation,
     Part,
@@ -21,15 +22,6 @@ from fewshot_detection_ros.sources.datasets.annotated import (
     pick_splits,
     split_in,
     split_of,
-)
-from fewshot_detection_ros.sources.files import (
-    about,
-    files_in,
-    finite_number,
-    list_folder,
-    numbered_lines,
-    portable,
-    resolve_path,
 )
 from fewshot_detection_ros.sources.pictures import picture_shape, pictures_in
 
@@ -45,7 +37,7 @@ def read_yaml(path: Path, part: Part) -> list[Stated]:
     """
     description = _load_yaml(path)
     names = _listed_names(path, description)
-    roots = [path.parent / portable(str(description.get("path", ""))), path.parent]
+    roots = [path.parent / files.portable(str(description.get("path", ""))), path.parent]
     locations = [
         (key, _resolve_split(str(name), roots))
         for key, value in description.items()
@@ -78,7 +70,7 @@ def read_folder(folder: Path) -> list[Stated]:
 def yaml_in(folder: Path) -> Path | None:
     found = [
         path
-        for path in list_folder(folder)
+        for path in files.list_folder(folder)
         if path.suffix.lower() in YAML_SUFFIXES
         and (path.stem.lower() in ("data", "dataset") or b"names" in path.read_bytes())
     ]
@@ -92,8 +84,8 @@ def names_in(folder: Path) -> dict[int, str] | None:
     """Returns the classes' names, if a file directly in this folder lists them."""
     if description := yaml_in(folder):
         return _listed_names(description, _load_yaml(description))
-    for path in filter(_is_names_file, list_folder(folder)):
-        return _checked_names(path, dict(enumerate(line for _, line in numbered_lines(path))))
+    for path in filter(_is_names_file, files.list_folder(folder)):
+        return _checked_names(path, dict(enumerate(line for _, line in files.numbered_lines(path))))
     return None
 
 
@@ -110,9 +102,9 @@ def read_boxes(
         return Stated(label_file, picture)
     width, height, _ = picture_shape(picture)
     boxes = []
-    for number, line in numbered_lines(label_file):
-        with about(f"{label_file}: line {number}"):
-            index, *values = (finite_number(word, "each value") for word in line.split())
+    for number, line in files.numbered_lines(label_file):
+        with files.about(f"{label_file}: line {number}"):
+            index, *values = (files.finite_number(word, "each value") for word in line.split())
             xyxy = _unit_xyxy(values[:4] if keypoints else values) * np.tile((width, height), 2)
             is_outline = len(values) > 4 and not keypoints
             polygons = [np.reshape(values, (-1, 2)) * (width, height)] if is_outline else None
@@ -124,15 +116,15 @@ def read_boxes(
 def _read_oriented(label_file: Path, picture: Path) -> Stated:
     """Reads DOTA's and Roboflow's labelTxt: four corners in pixels, a name, and 1 if difficult."""
     boxes = []
-    for number, line in numbered_lines(label_file):
+    for number, line in files.numbered_lines(label_file):
         if line.startswith(("imagesource:", "gsd:")):
             continue
-        with about(f"{label_file}: line {number}"):
+        with files.about(f"{label_file}: line {number}"):
             words = line.split()
             if len(words) < 9:
                 raise FewshotError(f"expected four corners and a name, not {len(words)} values")
             difficult = words.pop() if len(words) > 9 and words[-1] in ("0", "1", "2") else "0"
-            corners = [finite_number(word, "each corner") for word in words[:8]]
+            corners = [files.finite_number(word, "each corner") for word in words[:8]]
             label = " ".join(words[8:])
             boxes.append(Annotation(label, bounds_of_points(corners), difficult != "0"))
     return Stated(label_file, picture, boxes)
@@ -144,11 +136,11 @@ def _read(
     keypoints: bool = False,
 ) -> list[Stated]:
     labels_folders = {parent: _labels_folder(parent) for parent in {p.parent for p in pictures}}
-    files = {parent: _label_files(folder) for parent, folder in labels_folders.items()}
+    label_files = {parent: _label_files(folder) for parent, folder in labels_folders.items()}
     stated = []
     for picture in dict.fromkeys(pictures):
         folder = labels_folders[picture.parent]
-        label_file = files[picture.parent].get(picture.stem)
+        label_file = label_files[picture.parent].get(picture.stem)
         if label_file is None:
             stated.append(Stated(picture, picture))
         elif "labeltxt" in (name.lower() for name in folder.parts):
@@ -159,8 +151,10 @@ def _read(
         if folder != parent:  # beside the pictures, a text file without one may be a README
             present = pictures_in(parent) if parent.is_dir() else []
             stems = {each.stem for each in (*present, *pictures) if each.parent == parent}
-            orphans = sorted(files[parent].keys() - stems)
-            stated += [Stated(files[parent][stem], parent / f"{stem}.jpg") for stem in orphans]
+            orphans = sorted(label_files[parent].keys() - stems)
+            stated += [
+                Stated(label_files[parent][stem], parent / f"{stem}.jpg") for stem in orphans
+            ]
     return stated
 
 
@@ -194,7 +188,7 @@ def _labels_folder(pictures_folder: Path) -> Path:
     absolute = pictures_folder.absolute()
     for folder in (absolute, *absolute.parents):
         if folder.name.lower() == "images" and folder.parent.is_dir():
-            for sibling in list_folder(folder.parent):
+            for sibling in files.list_folder(folder.parent):
                 labels = sibling / absolute.relative_to(folder)
                 if sibling.name.lower() in ("labels", "labeltxt") and labels.is_dir():
                     return labels
@@ -202,7 +196,7 @@ def _labels_folder(pictures_folder: Path) -> Path:
 
 
 def _label_files(folder: Path) -> dict[str, Path]:
-    found = files_in(folder, [".txt"]) if folder.is_dir() else []
+    found = files.files_in(folder, [".txt"]) if folder.is_dir() else []
     return {path.stem: path for path in found if path.parent == folder and not _is_names_file(path)}
 
 
@@ -224,7 +218,7 @@ def _nearest_names(labels_folder: Path, given: Path) -> dict[int, str] | None:
 
 
 def _load_yaml(path: Path) -> dict[str, Any]:
-    with about(path):
+    with files.about(path):
         try:
             # This loader leaves every value as text, so a class called "no" or "007" survives.
             description = yaml.load(path.read_bytes(), yaml.BaseLoader)
@@ -248,7 +242,7 @@ def _listed_names(path: Path, description: dict[str, Any]) -> dict[int, str]:
 
 
 def _checked_names(path: Path, names: dict[int, str]) -> dict[int, str]:
-    with about(path):
+    with files.about(path):
         if not names:
             raise FewshotError("it names no classes")
         return {index: clean_label(name) for index, name in names.items()}
@@ -256,9 +250,9 @@ def _checked_names(path: Path, names: dict[int, str]) -> dict[int, str]:
 
 def _resolve_split(name: str, roots: list[Path]) -> Path:
     """Finds a split's path. Roboflow writes ../train/images for a folder beside the file."""
-    relatives = portable(name).removeprefix("../"), portable(name)
+    relatives = files.portable(name).removeprefix("../"), files.portable(name)
     candidates = [root / relative for relative in relatives for root in roots]
-    found = next(filter(Path.exists, candidates), None) or resolve_path(name, roots[::-1])
+    found = next(filter(Path.exists, candidates), None) or files.resolve_path(name, roots[::-1])
     # Of another computer's /data/test/images, the folder images/ alone is some other split.
     is_same = set(filter(split_of, Path(relatives[0]).parts)) <= set(found.parts[-3:])
     return found if is_same else candidates[0]
@@ -269,4 +263,4 @@ def _split_pictures(split_path: Path, roots: list[Path]) -> list[Path]:
     if split_path.is_dir():
         return pictures_in(split_path)
     roots = [split_path.parent, *roots]
-    return [resolve_path(line, roots) for _, line in numbered_lines(split_path)]
+    return [files.resolve_path(line, roots) for _, line in files.numbered_lines(split_path)]
