@@ -40,7 +40,9 @@ def frames():
 
 @pytest.mark.parametrize(
     ("head", "least_map50", "least_recall", "least_precision"),
-    [("falkon", 0.88, 0.8, 0.8), ("reweighting", 0.8, 0.25, 0.8)],  # it refuses much in a new room
+    # Of 36 objects, FALKON finds all and reweighting 32, with no wrong box. Each floor allows two
+    # mistakes more, which another processor's rounding may cause.
+    [("falkon", 0.97, 0.94, 0.94), ("reweighting", 0.96, 0.83, 0.93)],
 )
 def test_held_props_are_found_elsewhere(memory, head, least_map50, least_recall, least_precision):
     detector, truths, tally = ObjectDetector(memory, head=head), list(frames()), Tally()

@@ -39,11 +39,10 @@ class Detector:
             self._scorer = Scorer(model, networks.layout, networks.device)
             table_m = model.tensors["sizes.table_m"].view(len(model.labels), 3).abs()
             self._check_model()
-            verifier = self._scorer.verifier
-            self._taught_small = bool((verifier.objects.sizes < SMALL).any())
+            self._taught_small = bool((self._scorer.verifier.objects.sizes < SMALL).any())
             self._sizes = None
             if table_m.any():
-                look_alikes = verifier.look_alikes().cpu().numpy()
+                look_alikes = self._scorer.verifier.look_alikes().cpu().numpy()
                 self._sizes = SizeCheck(model.labels, table_m.numpy(), look_alikes)
         except Exception as error:
             if is_out_of_memory(error):

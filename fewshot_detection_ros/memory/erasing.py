@@ -7,12 +7,7 @@ from dataclasses import replace
 
 from fewshot_detection_ros.core.limits import named
 from fewshot_detection_ros.memory.history import History, State
-from fewshot_detection_ros.memory.lessons import (
-    StoredFrame,
-    StoredLesson,
-    label_changes,
-    labels_by_box,
-)
+from fewshot_detection_ros.memory.lessons import StoredLesson, label_changes, labels_by_box
 
 
 def erase_object(history: History, label: str) -> History:
@@ -40,18 +35,16 @@ def erase_object(history: History, label: str) -> History:
 def erase_frames(history: History, lesson: StoredLesson, number: int | None) -> History:
     """One frame of a lesson, or all. Its pictures stay only where a present lesson uses them."""
 
-    def is_named(owner: StoredLesson, frame: StoredFrame) -> bool:
-        return (owner.id, owner.time) == (lesson.id, lesson.time) and number in (None, frame.number)
+    def is_named(owner: StoredLesson, frame: int) -> bool:
+        return (owner.id, owner.time) == (lesson.id, lesson.time) and number in (None, frame)
 
     def without(owner: StoredLesson) -> StoredLesson:
-        kept = (f for f in owner.frames if not is_named(owner, f) and f.picture not in pictures)
-        return replace(owner, frames=tuple(kept))
+        unnamed = (frame for frame in owner.frames if not is_named(owner, frame.number))
+        return replace(owner, frames=tuple(f for f in unnamed if f.picture not in erased))
 
-    every_lesson = history.every_lesson().values()
-    pictures = {f.picture for each in every_lesson for f in each.frames if is_named(each, f)}
-    pictures -= {
-        f.picture for each in history.lessons for f in each.frames if not is_named(each, f)
-    }
+    stored = history.every_lesson().values()
+    erased = {f.picture for e in stored for f in e.frames if is_named(e, f.number)}
+    erased -= {f.picture for e in history.lessons for f in e.frames if not is_named(e, f.number)}
     past = history.states[: history.position + 1]
     return _with_states(history, [replace(s, lessons=tuple(map(without, s.lessons))) for s in past])
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ CREATE TABLE IF NOT EXISTS sightings (
     feature BLOB NOT NULL,
     jpeg BLOB NOT NULL)
 """
-_MOST_DOUBTFUL_FIRST = "ORDER BY abs(score - 0.5), id"
+_BY_DOUBT = "ORDER BY abs(score - 0.5), id"
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class SightingQueue:
                         "INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         (label, score, now, *found.boxes_xyxy[row].tolist(), feature, picture),
                     )
-            kept = f"SELECT id FROM sightings {_MOST_DOUBTFUL_FIRST} LIMIT ?"
+            kept = f"SELECT id FROM sightings {_BY_DOUBT} LIMIT ?"
             database.execute(f"DELETE FROM sightings WHERE id NOT IN ({kept})", [most])
 
         if most and len(doubtful):
@@ -86,9 +87,8 @@ class SightingQueue:
 
     def sightings(self) -> list[Sighting]:
         """The most doubtful first."""
-        columns = "id, label, score, time, x1, y1, x2, y2"
-        rows = self._run(f"SELECT {columns} FROM sightings {_MOST_DOUBTFUL_FIRST}")
-        return [Sighting(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
+        query = f"SELECT id, label, score, time, x1, y1, x2, y2 FROM sightings {_BY_DOUBT}"
+        return self._transaction(lambda database: list(starmap(_sighting, database.execute(query))))
 
     def jpeg(self, sighting_id: int) -> bytes:
         rows = self._run("SELECT jpeg FROM sightings WHERE id = ?", sighting_id)
@@ -135,6 +135,11 @@ def _in_database(where: Path | str, work: Callable[[sqlite3.Connection], T]) -> 
         database.execute("PRAGMA secure_delete = ON")
         database.execute(SCHEMA)
         return work(database)
+
+
+def _sighting(number: int, label: str, score: float, time: str, *box_xyxy: float) -> Sighting:
+    x1, y1, x2, y2 = map(float, box_xyxy)  # a damaged value fails here
+    return Sighting(number, str(label), float(score), str(time), (x1, y1, x2, y2))
 
 
 def _has_room(database: sqlite3.Connection, score: float, most: int) -> bool:

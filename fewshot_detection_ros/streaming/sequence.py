@@ -1,4 +1,4 @@
-"""A detector run over frames in order, with or without tracking, the same way every time."""
+"""`FrameByFrame`: detects in recorded frames in order, with the same result on every run."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ Detect = Callable[[Array, ReadDepth | None], Detections]
 
 
 class FrameByFrame:
-    """One sequence. A robot runs the networks as often as it can; here frames are counted."""
+    """For one sequence. With tracking, the networks see every Nth frame, whatever they cost."""
 
     def __init__(self, detect: Detect, tracking: TrackingSettings) -> None:
         self._detect = detect

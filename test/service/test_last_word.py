@@ -88,6 +88,7 @@ def test_joining_drops_a_correction_that_told_the_two_apart(
     assert list(detector.detect(shown).labels) == ["ball"]
     detector.rename(old, new, merge=True)
     assert list(detector.detect(shown).labels) == [new]
+    assert [each["kind"] for each in detector.lessons()] == ["lesson", "lesson"]
 
 
 def test_joining_keeps_a_correction_of_a_stranger(detector, act):

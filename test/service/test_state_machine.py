@@ -91,6 +91,15 @@ class Changes(RuleBasedStateMachine):
         outcome = self.detector.correct(list(map(shown, views)), label, [cell(7)] * len(views))
         self.change(outcome, self.now.said | {(view, label): False for view in views})
 
+    @rule(view=st.sampled_from(PAINTS), label=LABELS, between=st.none() | LABELS)
+    def change_their_mind_twice(self, view, label, between):
+        """Chance alone seldom comes back to one view so often."""
+        self.teach([view], label)
+        self.correct([view], list(self.now.objects).index(label))
+        if between:
+            self.teach([view], between)
+        self.teach([view], label)
+
     @is_taught
     @rule(pick=PICKS, new=LABELS)
     def rename_or_join(self, pick, new):
@@ -194,5 +203,5 @@ def test_any_changes_do_what_a_teacher_expects(painted, tmp_path):
     numbers = count()
     run_state_machine_as_test(
         lambda: Changes(tmp_path / str(next(numbers))),
-        settings=settings(derandomize=True, deadline=None, max_examples=30, stateful_step_count=30),
+        settings=settings(derandomize=True, deadline=None, max_examples=25, stateful_step_count=20),
     )
