@@ -10,8 +10,10 @@ BUILT_FROM := CMakeLists.txt constraints.txt package.xml pyproject.toml requirem
 
 # These run against a clock, so they get the computer to themselves.
 IN_REAL_TIME := test/console test/demo test/nodes
+# This takes minutes, and needs the benchmarks' data.
+REAL_SUITES := test/test_real_suites.py
 
-.PHONY: install console demo test lint resolve lock bench
+.PHONY: install console demo test accuracy lint resolve lock bench
 
 install: $(INSTALLED)
 
@@ -22,8 +24,11 @@ demo: install
 	$(BIN)/fewshot demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(addprefix --ignore=,$(IN_REAL_TIME))
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(addprefix --ignore=,$(IN_REAL_TIME) $(REAL_SUITES))
 	$(BIN)/python -m pytest $(IN_REAL_TIME)
+
+accuracy: install
+	$(BIN)/python -m pytest $(REAL_SUITES)
 
 lint: install
 	$(BIN)/ruff check

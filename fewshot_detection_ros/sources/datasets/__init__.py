@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from fewshot_detection_ros.core.errors import FewshotError
-from fewshot_detection_ros.sources.datasets import (
-    annotated,
-    coco,
-    folders,
-    icubworld,
-    labelme,
-    voc,
-    yolo,
+from fewshot_detection_ros.sources.datasets import coco, folders, icubworld, labelme, voc, yolo
+from fewshot_detection_ros.sources.datasets.annotated import (
+    Dataset,
+    DatasetSettings,
+    Part,
+    Stated,
+    checked,
+    pick_splits,
+    split_in,
+    split_of,
 )
-from fewshot_detection_ros.sources.datasets.annotated import Dataset, DatasetSettings, Part, Stated
 from fewshot_detection_ros.sources.files import existing, files_in, list_folder
 
 
@@ -25,7 +26,7 @@ def read_dataset(
     """
     path = existing(path)
     stated = _read_folder(path, part) if path.is_dir() else _read_file(path, part)
-    dataset = annotated.checked(stated, settings)
+    dataset = checked(stated, settings)
     if not dataset:
         raise FewshotError(f"{path}: it has no pictures")
     return dataset
@@ -74,17 +75,16 @@ def _split_folders(folder: Path, part: Part) -> list[Path]:
     """Finds a part's folders among train/ and val/, images/train/ or Darknet's obj_train_data/."""
 
     def annotated_split(path: Path) -> str | None:
-        split = annotated.split_in if path.name.startswith("obj_") else annotated.split_of
-        name = split(path.name)
+        name = split_in(path.name) if path.name.startswith("obj_") else split_of(path.name)
         return name if name and _is_annotated(path) else None
 
     for parent in filter(Path.is_dir, (folder, folder / "images")):
         subfolders = filter(Path.is_dir, list_folder(parent))
-        if splits := annotated.pick_splits(folder, subfolders, annotated_split, part):
+        if splits := pick_splits(folder, subfolders, annotated_split, part):
             return splits
     return []
 
 
 def _is_annotated(folder: Path) -> bool:
-    has_boxes = yolo.has_labels(folder) or bool(files_in(folder, [".json", ".xml"]))
-    return has_boxes or folders.holds_objects(folder)
+    annotated = yolo.has_labels(folder) or bool(files_in(folder, [".json", ".xml"]))
+    return annotated or folders.holds_objects(folder)
