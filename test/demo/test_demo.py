@@ -29,11 +29,11 @@ def test_three_objects_are_taught_by_stereo_and_found_in_a_new_scene(tmp_path):
     assert demo.returncode == 0, demo.stderr
     assert "staged" in demo.stdout
     # It runs in real time, so which frames are taught varies. test_accuracy.py is the exact check.
+    # Nine runs had hit rates of 93 to 100% and 0 to 10 wrong boxes, and always found these two.
     for label in ("cup", "patch"):
-        assert int(re.search(rf"{label} +45 +(\d+)%", demo.stdout)[1]) >= 80, demo.stdout
-    assert int(re.search(r"Hit rate: (\d+)%", demo.stdout)[1]) >= 65, demo.stdout
-    # The backdrop's rocket may pass for the shuttle.
-    assert int(re.search(r"(\d+) wrong boxes", demo.stdout)[1]) <= 2 * 45, demo.stdout
+        assert int(re.search(rf"{label} +45 +(\d+)%", demo.stdout)[1]) >= 90, demo.stdout
+    assert int(re.search(r"Hit rate: (\d+)%", demo.stdout)[1]) >= 85, demo.stdout
+    assert int(re.search(r"(\d+) wrong boxes", demo.stdout)[1]) <= 20, demo.stdout
 
     assert [path.name for path in tmp_path.iterdir()] == ["fewshot_demo"]
     folder = tmp_path / "fewshot_demo"
