@@ -39,16 +39,8 @@ class AveragePrecisions:
     curves: dict[str, Curve]
 
     @property
-    def mean_ap(self) -> float:
-        return fmean(self.ap.values())
-
-    @property
     def mean_ap50(self) -> float:
         return fmean(self.ap50.values())
-
-    @property
-    def mean_voc07(self) -> float:
-        return fmean(self.voc07.values())
 
 
 def average_precisions(truths: Sequence[Truth], found: Sequence[Detections]) -> AveragePrecisions:

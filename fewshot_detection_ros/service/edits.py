@@ -100,11 +100,10 @@ class Remove(Edit):
     erase: bool = False  # for good, even if it was removed before and only an undo has it
 
     def apply(self, history: History, snapshot: Snapshot) -> Edited:
-        lesson = (
-            history.last_seen(self.lesson, self.frame)
-            if self.erase
-            else history.lesson(self.lesson)
-        )
+        if self.erase:
+            lesson = history.last_seen(self.lesson, self.frame)
+        else:
+            lesson = history.lesson(self.lesson)
         what = f"{lesson.kind} {lesson.id}"
         if self.frame is not None:
             what = f"frame {lesson.frame(self.frame).number} of {what}"
@@ -176,9 +175,9 @@ class Undo(Edit):
 
     def prepare(self, intake: Intake) -> Edit:
         """Names the last change now, as another writer may get in while the model is trained."""
-        history = intake.memory.history()
         if self.model_version is not None:
             return self
+        history = intake.memory.history()
         if history.undoable:
             return Undo(history.undoable[0].version, saw=self.saw)
         if change := history.states[0].change:

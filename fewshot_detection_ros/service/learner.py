@@ -9,12 +9,8 @@ from typing import TYPE_CHECKING
 
 from safetensors import SafetensorError
 
-from fewshot_detection_ros.core.errors import (
-    FewshotError,
-    OutOfMemoryError,
-    first_line,
-    is_out_of_memory,
-)
+from fewshot_detection_ros.core import errors
+from fewshot_detection_ros.core.errors import FewshotError, OutOfMemoryError
 from fewshot_detection_ros.core.limits import MAX_OBJECTS
 from fewshot_detection_ros.core.settings import HeadSettings, NetworkSettings, ReachSettings
 from fewshot_detection_ros.memory.backups import draft_in
@@ -182,10 +178,9 @@ class Learner:
             yield
         except (MemoryError, RuntimeError) as error:
             device = self._networks.device
-            if is_out_of_memory(error):
+            if errors.is_out_of_memory(error):
                 raise OutOfMemoryError(f"out of memory on {device}; nothing was changed") from error
-            raise FewshotError(
-                f"learning failed on {device}, and nothing was changed: {first_line(error)}"
-            ) from error
+            failure = f"learning failed on {device}, and nothing was changed"
+            raise FewshotError(f"{failure}: {errors.first_line(error)}") from error
         except SafetensorError as error:
             raise FewshotError(f"{self.memory.folder / 'cache'} is damaged; delete it") from error

@@ -36,17 +36,17 @@ def test_worked_examples(found, ap50, voc07, capsys):
 
 def test_coco_ap_counts_the_overlaps_that_a_box_reaches():
     result = average_precisions([Boxes(mugs([0]), NONE)], [mugs([2])])  # IoU 2/3
-    assert (result.mean_ap, result.mean_ap50) == pytest.approx((0.4, 1))
+    assert (result.ap["mug"], result.mean_ap50) == pytest.approx((0.4, 1))
 
 
 def test_a_detection_counts_in_its_own_picture_alone():
     result = average_precisions([Boxes(mugs([0]), NONE), Boxes(NONE, NONE)], [NONE, mugs([0])])
-    assert result.mean_ap50 == result.mean_voc07 == 0
+    assert result.mean_ap50 == result.voc07["mug"] == 0
 
 
 def test_a_recall_of_exactly_three_tenths_reaches_that_point():
     result = average_precisions([Boxes(mugs(range(0, 200, 20)), NONE)], [mugs([0, 20, 40])])
-    assert result.mean_voc07 == pytest.approx(4 / 11)
+    assert result.voc07["mug"] == pytest.approx(4 / 11)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
