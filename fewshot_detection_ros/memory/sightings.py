@@ -100,10 +100,13 @@ class SightingQueue:
         self._run("DELETE FROM sightings WHERE id = ?", sighting_id)
 
     def rename(self, new_labels: Mapping[str, str]) -> None:
-        for each in self.sightings():
-            if each.label in new_labels:
-                statement = "UPDATE sightings SET label = ? WHERE id = ?"
-                self._run(statement, new_labels[each.label], each.id)
+        def update(database: sqlite3.Connection) -> None:
+            rows = database.execute("SELECT label, id FROM sightings").fetchall()
+            renamed = [(new_labels[label], number) for label, number in rows if label in new_labels]
+            database.executemany("UPDATE sightings SET label = ? WHERE id = ?", renamed)
+
+        if new_labels:
+            self._transaction(update)
 
     def keep_only(self, labels: Collection[str]) -> None:
         """Overwrites the sightings of every other label."""
