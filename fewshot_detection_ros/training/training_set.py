@@ -110,11 +110,12 @@ class TrainingSet:
         """
         own = [view for view in self._ever_taught if view.box.label == label]
         others = [view for view in self._taught if view.box.label == other]
+        corrected = [view for view in self._corrected if view.box.label == label]
+        to_own = _nearest_cosines(corrected, own)
+        shows_other = _nearest_cosines(corrected, others) > to_own.clamp(max=SAME_VIEW)
         return {
             key
-            for view in self._corrected
-            if view.box.label == label
-            and _nearest_cosine(view, others) > min(_nearest_cosine(view, own), SAME_VIEW)
+            for view in compress(corrected, shows_other.tolist())
             for key, box in self._lessons[view.frame].keyed_boxes(self.frames[view.frame])
             if box is view.box
         }
@@ -203,17 +204,19 @@ class TrainingSet:
         return kept
 
 
-def _nearest_cosine(view: Exemplar, among: list[Exemplar]) -> float:
-    if not among:
-        return -1.0
-    return float(
-        (unpack(torch.stack([e.packed for e in among])) @ unpack(view.packed[None])[0]).max()
-    )
+def _nearest_cosines(views: list[Exemplar], among: list[Exemplar]) -> Tensor:
+    if not (views and among):
+        return torch.full((len(views),), -1.0)
+    return dots(_features(views), _features(among)).amax(dim=1)
+
+
+def _features(views: list[Exemplar]) -> Tensor:
+    return unpack(torch.stack([view.packed for view in views]))
 
 
 def _farthest_views(views: list[Exemplar], most: int) -> list[Exemplar]:
     """The most typical, then each time the least like those taken, until copies remain."""
-    features = unpack(torch.stack([view.packed for view in views]))
+    features = _features(views)
     rows = [int((features @ features.mean(dim=0)).argmax())]
     nearest = features @ features[rows[0]]
     while len(rows) < most and nearest.min() < NEAR_COPY:
